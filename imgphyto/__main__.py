@@ -1,0 +1,3 @@
+from imgphyto.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The command line. Jobs are imported inside their commands, so `--help` answers at once."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from imgphyto import __version__
+from imgphyto.cli import fluorescence, photos, plankton, stats
+from imgphyto.cli.output import warn
+from imgphyto.records.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(plankton.app, name="plankton")
+app.add_typer(photos.app, name="photos")
+app.add_typer(fluorescence.app, name="fluorescence")
+app.add_typer(stats.app, name="stats")
+
+
+@app.callback(invoke_without_command=True)
+def options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Turn plankton images, photo series and fluorescence spectra into numbers."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="imgphyto")
+    except (InputError, OSError) as error:
+        warn(f"Error: {error}")
+        sys.exit(1)

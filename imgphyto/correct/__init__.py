@@ -1,0 +1,1 @@
+"""Photo correction: illumination, colour reference, gamma and zoom."""

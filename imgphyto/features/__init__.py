@@ -1,0 +1,1 @@
+"""An image and its mask turned into named numbers, one family a file."""

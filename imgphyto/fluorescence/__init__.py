@@ -1,0 +1,5 @@
+"""Spectra and per-cell ratios turned into taxa and shares."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,75 @@
+"""Result tables as CSV or Parquet, written in pieces so that memory stays flat."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from imgphyto import __version__
+from imgphyto.io.atomic import whole_file
+from imgphyto.records.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Text that a spreadsheet would run as a formula; signed numbers are harmless.
+_FORMULA_START = r"^([=@\t\r]|[+-].*[^\d.])"
+
+
+def write_table(table: "pd.DataFrame", path: str | Path) -> None:
+    """Write a DataFrame, without its index, in the format that the suffix names."""
+    with table_writer(path) as append:
+        append(pa.Table.from_pandas(table, preserve_index=False))
+
+
+@contextmanager
+def table_writer(path: str | Path) -> Iterator[Callable[[pa.Table], None]]:
+    """Yield a function that appends rows. The file appears when the block ends without error."""
+    is_csv = check_table_path(path).suffix.lower() == ".csv"
+    with whole_file(path) as draft, ExitStack() as stack:
+        writer = None
+
+        def append(rows: pa.Table) -> None:
+            nonlocal writer
+            if is_csv:
+                rows = _without_formulas(rows)
+            if writer is None:
+                opener = pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter
+                writer = stack.enter_context(opener(str(draft), rows.schema))
+            writer.write_table(rows)
+
+        yield append
+
+
+def check_table_path(path: str | Path) -> Path:
+    """Refuse a table name that cannot be written. Call it before any long work."""
+    if Path(path).suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{path} must end in .csv or .parquet.")
+    return Path(path)
+
+
+def write_run_record(output: str | Path, record: Mapping[str, Any]) -> None:
+    """Record what made `output`: `run.json` inside a folder, or `<name>.run.json` beside a file."""
+    output = Path(output)
+    path = output / "run.json" if output.is_dir() else Path(f"{output}.run.json")
+    with whole_file(path) as draft:
+        text = json.dumps({"imgphyto": __version__, **record}, indent=1, default=str)
+        draft.write_text(text, encoding="utf-8")
+
+
+def _without_formulas(rows: pa.Table) -> pa.Table:
+    def as_text(column: Any) -> Any:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if column.type not in (pa.string(), pa.large_string()):
+            return column
+        return pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
+
+    names = as_text(pa.array(rows.column_names, pa.string())).to_pylist()
+    return pa.table([as_text(column) for column in rows.columns], names=names)

@@ -1,0 +1,5 @@
+"""Photo series turned into masks, sizes and colours."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

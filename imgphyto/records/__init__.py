@@ -1,0 +1,1 @@
+"""The small types that the layers pass to each other."""

@@ -1,0 +1,1 @@
+"""The spectral core: scatter, denoising, normalising, unmixing and mixtures."""

@@ -1,0 +1,1 @@
+"""Images and spectra with known answers, for the demo and the tests."""
