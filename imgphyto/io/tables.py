@@ -1,0 +1,191 @@
+"""The one table reader: delimited text, Excel and Parquet, as people really save them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+from numpy.typing import NDArray
+
+from imgphyto.io.table_cells import Cells, check_size, grid_cells, sheet_rows, text_cells, text_rows
+from imgphyto.io.table_values import MISSING, typed_columns, without_apostrophes
+from imgphyto.records.errors import InputError
+
+Table = str | Path | pd.DataFrame
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp932"]
+_XLSX, _XLS, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_COLUMNS_LISTED = 12
+
+
+def read_table(
+    source: Table | bytes, *, text: Collection[str] = (), name: str | None = None
+) -> pd.DataFrame:
+    """Read a table. Columns of numbers come out numeric, except those named in `text`.
+
+    `name` is what messages call the table; give it when `source` is bytes.
+    """
+    name = name or table_name(source)
+    if isinstance(source, pd.DataFrame):
+        return _tidy_frame(source, text, name)
+    content = _content(source, name)
+    if content.startswith(_PARQUET):
+        return _tidy_frame(_parquet(content, name), text, name)
+    if content.startswith(_XLSX):
+        cells = grid_cells(sheet_rows(content, name), name)
+    else:
+        cells = text_cells(read_text(content, name=name), name)
+    columns = _named_columns(cells, name)
+    as_text = _matching(columns, text)
+    typed = typed_columns(columns, text=as_text, separator=cells.separator, source=name)
+    return pa.table(typed).to_pandas(use_threads=False)
+
+
+def read_cells(source: str | Path | bytes, *, name: str | None = None) -> list[list[str]]:
+    """Read a text file or an Excel sheet as rows of stripped cells. A blank line is `[]`."""
+    name = name or table_name(source)
+    content = _content(source, name)
+    if content.startswith(_XLSX):
+        return sheet_rows(content, name)
+    return text_rows(read_text(content, name=name), name)
+
+
+def read_text(source: str | Path | bytes, *, name: str | None = None) -> str:
+    """Read a file, or bytes, in UTF-8, UTF-16, Windows-1252 or Shift-JIS."""
+    name = name or table_name(source)
+    matches = charset_normalizer.from_bytes(
+        _content(source, name), cp_isolation=_ENCODINGS, threshold=1.0
+    )
+    # The library's own ranking reads the unit signs of Windows-1252 as half-width katakana.
+    match = min(
+        matches,
+        key=lambda m: (m.encoding != "utf_8", m.chaos, -m.multi_byte_usage, m.encoding),
+        default=None,
+    )
+    if match is None or "\0" in str(match):
+        raise InputError(f"{name} is not a text file. Save it as CSV in UTF-8.")
+    return str(match).lstrip("\ufeff")
+
+
+def find_column(table: pd.DataFrame, *names: str, source: str, required: bool = True) -> str | None:
+    """Return the column with the first of `names`, ignoring case, spaces and underscores."""
+    for name in names:
+        found = [name] if name in table.columns else _matching(table.columns, [name])
+        if len(found) > 1:
+            raise InputError(f"{source} has both {found[0]!r} and {found[1]!r}. Rename one.")
+        if found:
+            return found[0]
+    if not required:
+        return None
+    listed = ", ".join(map(str, table.columns[:_COLUMNS_LISTED]))
+    more = ", ..." if table.shape[1] > _COLUMNS_LISTED else ""
+    raise InputError(
+        f"{source} has no column {' or '.join(map(repr, names))}. It has: {listed}{more}."
+    )
+
+
+def column_numbers(table: pd.DataFrame, column: str, *, source: str) -> NDArray[np.float64]:
+    """Return a column as floats with NaN in its gaps, or name the cell that is not a number."""
+    numbers = pd.to_numeric(table[column], errors="coerce")
+    words = table[column][numbers.isna() & table[column].notna()]
+    if len(words):
+        # Numbers with decimal commas stay text beside a word, and are not the cause.
+        word = max(words.astype(str), key=lambda cell: not re.fullmatch(r"[-+\d.,]+", cell))
+        raise InputError(
+            f"{source}, column {column!r}, must hold numbers but has {word!r}. "
+            "Correct that cell, or leave it empty."
+        )
+    return numbers.to_numpy(dtype=float, na_value=np.nan)
+
+
+def table_name(source: Table | bytes) -> str:
+    """What a message calls this table."""
+    return str(source) if isinstance(source, str | Path) else "The table"
+
+
+def column_key(name: object) -> str:
+    """What is left of a column's name when case, spaces and underscores are ignored."""
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", str(name))).casefold()
+
+
+def _matching(columns: Iterable[str], names: Collection[str]) -> list[str]:
+    keys = set(map(column_key, names))
+    return [column for column in columns if keys and column_key(column) in keys]
+
+
+def _content(source: str | Path | bytes, name: str) -> bytes:
+    try:
+        check_size(len(source) if isinstance(source, bytes) else Path(source).stat().st_size, name)
+        content = source if isinstance(source, bytes) else Path(source).read_bytes()
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}.") from error
+    if content.startswith(_XLS):
+        raise InputError(f"{name} is an old or locked Excel file. Save it as .xlsx or .csv.")
+    return content
+
+
+def _parquet(content: bytes, name: str) -> pd.DataFrame:
+    try:
+        return pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read().to_pandas()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{name} is a damaged Parquet file ({error}).") from error
+
+
+def _tidy_frame(frame: pd.DataFrame, text: Collection[str], name: str) -> pd.DataFrame:
+    index_is_data = all(level and level not in frame.columns for level in frame.index.names)
+    table = frame.reset_index(drop=not index_is_data)
+    table.columns = _distinct([str(column).strip() for column in table.columns], name)
+    for column in _matching(table.columns, text):
+        values = table[column]
+        # Ids that a gap has made floats are still 7, not 7.0.
+        table[column] = values.convert_dtypes().astype(str).where(values.notna())
+    return table
+
+
+def _named_columns(cells: Cells, name: str) -> dict[str, pa.Array]:
+    """Name the columns, and drop rows and unnamed columns that hold nothing."""
+    missing, gap = pa.array(MISSING), pa.scalar(None, pa.string())
+    titles, columns = [], []
+    header = without_apostrophes(pa.array(cells.header, pa.string())).to_pylist()
+    for title, column in zip(header, map(pc.utf8_trim_whitespace, cells.columns), strict=True):
+        if title or pc.any(pc.not_equal(column, "")).as_py():
+            titles.append(title)
+            columns.append(column)
+    idle = _idle_rows(titles, columns)
+    if len(idle):
+        kept = np.delete(np.arange(len(columns[0])), idle)
+        columns = [column.take(kept) for column in columns]
+    unnamed = (f"unnamed{'_' * count}" for count in range(len(titles)))
+    titles = _distinct([title or next(unnamed) for title in titles], name)
+    return {
+        title: pc.if_else(pc.is_in(column, missing), gap, column)
+        for title, column in zip(titles, columns, strict=True)
+    }
+
+
+def _idle_rows(titles: list[str], columns: list[pa.Array]) -> NDArray[np.intp]:
+    """Find rows that are empty, hold only a `# remark`, or repeat the header."""
+    first = columns[0]
+    is_remark = pc.starts_with(first, "# ")
+    blank = pc.indices_nonzero(pc.or_(pc.equal(first, ""), is_remark))
+    repeats = pc.indices_nonzero(pc.equal(first, titles[0]))
+    for title, column in zip(titles[1:], columns[1:], strict=True):
+        if not len(blank) + len(repeats):
+            break
+        blank = blank.filter(pc.equal(column.take(blank), ""))
+        repeats = repeats.filter(pc.equal(column.take(repeats), title))
+    return np.union1d(blank, repeats).astype(np.intp)
+
+
+def _distinct(titles: list[str], name: str) -> list[str]:
+    for title, count in Counter(titles).items():
+        if count > 1:
+            raise InputError(f"{name} has {count} columns named {title!r}. Keep or rename one.")
+    return titles

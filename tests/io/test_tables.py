@@ -1,0 +1,162 @@
+import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from imgphyto.io import table_cells
+from imgphyto.io.table_writer import write_table
+from imgphyto.io.tables import column_numbers, find_column, read_cells, read_table, read_text
+from imgphyto.records.errors import InputError
+
+CLEAN = pd.DataFrame({"id": ["a", "b"], "size": [1.5, -2.25], "count": [3, 4000]})
+SPELLINGS = {
+    "plain": "id,size,count\na,1.5,3\nb,-2.25,4000\n",
+    "semicolons": "id;size;count\r\na;1,5;3\r\nb;-2,25;4000",
+    "german thousands": "id;size;count\na;1,5;3\nb;-2,25;4.000",
+    "english thousands": 'id,size,count\na,1.5,3\nb,-2.25,"4,000"',
+    "spaced thousands": "id;size;count\na;1,5;3\nb;\u22122,25;4\u202f000",
+    "tabs": "id\tsize\tcount\ra\t1,5\t3\rb\t-2,25\t4000\r",
+    "pipes": "id|size|count\na|1.5|3\nb|-2.25|4000\n",
+    "aligned": "id   size  count\n a    1.5      3\n b  -2.25   4000\n",
+    "quoted commas": 'id,size,count\n"a","1,5",3\n"b","-2,25",4000\n',
+    "padded": 'id , size, count\n a , 1.5 , "3"\nb, -2.25, 4000\n',
+    "hint": "sep=;\nid;size;count\na;1.5;3\nb;-2.25;4000\n",
+    "title": "Tank 3, June\n\nid,size,count\na,1.5,3\nb,-2.25,4000\n",
+    "padded title": "Tanks;;\nBy:;lab;\n;;\nid;size;count\na;1,5;3\n;;\nb;-2,25;4000\n;;\n",
+    "remarks": "# one, two, three\nid,size,count\na,1.5,3\n# checked\nb,-2.25,4000\n",
+    "margins": ",,,,\n,id,size,count,\n,a,1.5,3,\n,b,-2.25,4000,\n",
+    "trailing separators": "id,size,count\na,1.5,3,\nb,-2.25,4000,\n",
+    "joined files": "id,size,count\na,1.5,3\nid,size,count\nb,-2.25,4000\n",
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_clean_table(spelling):
+    assert_frame_equal(read_table(SPELLINGS[spelling].encode()), CLEAN)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,size (µm)\na,1\n",
+        "id;T (°C)\na;1,5\n",
+        "site,n\nTromsø,1\nÅland,2\n",
+        "espèce,année\nCératium,2020\n",
+        "Größe,Probe\n1,Müller\n",
+        "area µm²,chl ±\n1,2\n",
+        "name,x\nJosé,1\n",
+    ],
+)
+def test_western_text_is_decoded(text, encoding):
+    assert read_text(text.encode(encoding)) == text
+
+
+def test_shift_jis_is_decoded():
+    text = "[ファイル情報]\n測定日時,2020/01/01\n励起波長,蛍光波長\n250,300\n"
+    assert read_text(text.encode("cp932")) == text
+
+
+def test_text_columns_keep_their_zeros():
+    table = read_table(b"Sample ID,n\n007,007\n,2\n", text=["sample_id"])
+    assert table["Sample ID"][0] == "007"
+    assert pd.isna(table["Sample ID"][1])
+    assert table["n"].tolist() == [7, 2]
+
+
+def test_gaps_leave_a_column_numeric_and_words_are_kept():
+    table = read_table(b"x,dose\n1,None\nNA,low\n-,-\n#DIV/0!,low\n")
+    np.testing.assert_array_equal(table["x"], [1, np.nan, np.nan, np.nan])
+    assert table["dose"].tolist() == ["None", "low", "-", "low"]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"x\n1,5\n2,25\n", {"x": [1.5, 2.25]}),
+        (b"name\nTank 1\nTank 2\n", {"name": ["Tank 1", "Tank 2"]}),
+        (b"ids,n\na;b,3\nc;d,6\n", {"ids": ["a;b", "c;d"], "n": [3, 6]}),
+        (b"ids,n\n1082 1071,3\n", {"ids": ["1082 1071"], "n": [3]}),
+        (b"a\tb\nr1\t1.5\t2\nr2\t3\t4\n", {"unnamed": ["r1", "r2"], "a": [1.5, 3], "b": [2, 4]}),
+        (b",400,410\ns,1,2\n", {"unnamed": ["s"], "400": [1], "410": [2]}),
+        (b"Title\na,b\n", {"a": [], "b": []}),
+    ],
+)
+def test_awkward_layouts(content, expected):
+    assert read_table(content).to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b'a,b\n"1,234",2\n', "1,234 may set off decimals or thousands"),
+        (b"a;b\n1,5;2\n2.5;3\n", "both 2.5 and 1,5"),
+        (b"a,b\n1,2\n1,5,3\n4,5\n", "row 3, has 3 cells"),
+        (b"a,a\n1,2\n", "2 columns named 'a'"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\0\0", "not a text file"),
+        (b"PK\x03\x04 cut short", "not an Excel workbook"),
+        (b"PAR1 cut short", "damaged Parquet"),
+    ],
+)
+def test_bad_tables_name_the_file_and_the_cause(content, message):
+    with pytest.raises(InputError, match=rf"lab\.csv.*{message}"):
+        read_table(content, name="lab.csv")
+
+
+def test_an_oversized_table_is_refused(monkeypatch):
+    monkeypatch.setattr(table_cells, "MAX_TABLE_BYTES", 5)
+    with pytest.raises(InputError, match="limit"):
+        read_table(b"a,b\n1,2\n")
+
+
+def test_excel_with_a_title(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Tanks"], [], ["id", 400, "date"], ["007", 1.234, datetime.date(2024, 2, 1)]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx", text=["id"])
+    assert table.to_dict("list") == {"id": ["007"], "400": [1.234], "date": ["2024-02-01"]}
+
+
+@given(
+    words=st.lists(st.text('ab=@+-,;" é\n', min_size=1).map(lambda s: f"{s}z".strip()), min_size=1),
+    number=st.floats(allow_nan=False),
+    suffix=st.sampled_from([".csv", ".parquet"]),
+)
+def test_what_is_written_is_read_back(tmp_path_factory, words, number, suffix):
+    path = tmp_path_factory.getbasetemp() / f"round{suffix}"
+    table = pd.DataFrame({"=name": words, "x": number})
+    write_table(table, path)
+    assert_frame_equal(read_table(path), table, check_dtype=False)
+
+
+def test_a_frame_is_not_changed_and_its_ids_become_text():
+    frame = pd.DataFrame({"id": [7.0, np.nan], 400: [1, 2]})
+    table = read_table(frame, text=["ID"])
+    assert list(table.columns) == ["id", "400"]
+    assert table["id"][0] == "7"
+    assert frame["id"][0] == 7
+
+
+def test_cells_are_the_raw_grid():
+    rows = read_cells(b"Instrument: X\n\n400,5\t1,25\n401,5\t1,5\n")
+    assert rows == [["Instrument: X"], [], ["400,5", "1,25"], ["401,5", "1,5"]]
+
+
+def test_columns_are_found_loosely():
+    table = pd.DataFrame(columns=["Label Code", "x"])
+    assert find_column(table, "label", "label_code", source="t") == "Label Code"
+    assert find_column(table, "y", source="t", required=False) is None
+    with pytest.raises(InputError, match=r"t has no column 'y'\. It has: Label Code, x"):
+        find_column(table, "y", source="t")
+
+
+def test_the_word_among_numbers_is_named():
+    with pytest.raises(InputError, match="'<0,1'"):
+        column_numbers(read_table(b"a;b\n1,5;1\n<0,1;2\n"), "a", source="t")
