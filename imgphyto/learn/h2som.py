@@ -1,0 +1,103 @@
+"""The hierarchically growing hyperbolic self-organising map (Ontrup and Ritter 2006)."""
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_random_state
+
+from imgphyto.learn.hyperbolic_lattice import hyperbolic_lattice
+from imgphyto.learn.prototypes import Floats, PrototypeMap, organise, squared_distance
+
+_RATES = (0.5, 0.005)
+_WIDTHS = (0.8, 0.2)
+# More steps than this for each prototype no longer lower the quantisation error.
+_MOST_STEPS_PER_NODE = 5000
+
+
+class H2SOM(PrototypeMap):
+    """Prototypes on a hyperbolic lattice, trained one ring at a time from the root outwards.
+
+    8 `neighbours` and 3 `rings` give 161 prototypes. Each ring sees the data `epochs` times, or
+    5,000 vectors for each of its nodes if that is fewer. `predict` searches all prototypes; given
+    a `beam`, it descends from the root and follows only that many of the best nodes of each ring.
+
+    `positions_` holds each prototype's (x, y) in the Poincare disk, and `ring_` its ring.
+    """
+
+    def __init__(
+        self,
+        neighbours: int = 8,
+        rings: int = 3,
+        *,
+        epochs: int = 30,
+        beam: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.neighbours = neighbours
+        self.rings = rings
+        self.epochs = epochs
+        self.beam = beam
+        self.random_state = random_state
+
+    def _place_prototypes(self, vectors: Floats) -> None:
+        random = check_random_state(self.random_state)
+        lattice = hyperbolic_lattice(self.neighbours, self.rings)
+        is_child = lattice.is_child
+        prototypes = np.tile(vectors.mean(axis=0, dtype=np.float64), (len(lattice.ring), 1))
+        for ring in range(1, self.rings + 1):
+            nodes = np.flatnonzero(lattice.ring == ring)
+            parents = is_child[:, nodes].T
+            grown = parents @ prototypes / parents.sum(axis=1, keepdims=True)
+            organise(
+                grown,
+                vectors,
+                lattice.steps[np.ix_(nodes, nodes)],
+                steps=min(self.epochs * len(vectors), _MOST_STEPS_PER_NODE * len(nodes)),
+                rates=_RATES,
+                widths=_WIDTHS,
+                random=random,
+            )
+            prototypes[nodes] = grown
+        self.prototypes_ = prototypes
+        self.positions_ = np.column_stack([lattice.positions.real, lattice.positions.imag])
+        self.ring_ = lattice.ring
+        self.children_ = np.full((len(prototypes), self.neighbours), -1, np.intp)
+        for node, children in enumerate(map(np.flatnonzero, is_child)):
+            self.children_[node, : len(children)] = children
+
+    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+        """Return the index of each vector's best-matching prototype."""
+        if self.beam is None:
+            return super().predict(X)
+        if self.beam < 1:
+            raise ValueError("The beam must be at least 1, or None for an exact search.")
+        return _beam_search(self._checked(X), self.prototypes_, self.children_, self.beam)
+
+
+@numba.njit(cache=True)
+def _beam_search(
+    vectors: Floats, prototypes: Floats, children: NDArray[np.intp], beam: int
+) -> NDArray[np.intp]:
+    """Return the nearest node met on the way down. Each vector takes its own path."""
+    winners = np.zeros(len(vectors), np.intp)
+    seen_by = np.full(len(prototypes), -1)
+    kept, met = np.empty(len(prototypes), np.intp), np.empty(len(prototypes), np.intp)
+    errors = np.empty(len(prototypes))
+    for row in range(len(vectors)):
+        least = squared_distance(vectors, row, prototypes, 0)
+        kept[0], kept_count = 0, 1
+        while kept_count:
+            met_count = 0
+            for place in range(kept_count):
+                for child in children[kept[place]]:
+                    if child >= 0 and seen_by[child] != row:
+                        seen_by[child], met[met_count] = row, child
+                        errors[met_count] = squared_distance(vectors, row, prototypes, child)
+                        met_count += 1
+            kept_count = min(beam, met_count)
+            for place in range(kept_count):
+                best = errors[:met_count].argmin()
+                if errors[best] < least:
+                    winners[row], least = met[best], errors[best]
+                kept[place], errors[best] = met[best], np.inf
+    return winners

@@ -1,0 +1,89 @@
+"""Kohonen's self-organising map on a rectangular grid, and the classifier made from it."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from imgphyto.learn.prototypes import (
+    Floats,
+    PrototypeClassifier,
+    PrototypeMap,
+    organise,
+    shuffled_passes,
+)
+
+_RATES = (0.5, 0.02)
+_LAST_WIDTH = 0.3
+# Kohonen's rule of thumb for a map to settle.
+_STEPS_PER_NODE = 500
+
+
+class SOM(PrototypeMap):
+    """A grid of `rows` by `columns` prototypes, in which neighbours come to resemble each other.
+
+    `prototypes_` lists the grid row by row. `steps` is the number of vectors shown, by default
+    500 for each prototype.
+    """
+
+    def __init__(
+        self,
+        rows: int = 4,
+        columns: int = 8,
+        *,
+        steps: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.rows = rows
+        self.columns = columns
+        self.steps = steps
+        self.random_state = random_state
+
+    @property
+    def u_matrix_(self) -> Floats:
+        """Distances between neighbours, (2 rows - 1) by (2 columns - 1); ridges part clusters.
+
+        A cell between two prototypes holds their distance. The cells on prototypes, and those
+        between four, hold the mean of the distances beside them.
+        """
+        check_is_fitted(self)
+        grid = self.prototypes_.reshape(self.rows, self.columns, -1)
+        cells = np.full((2 * self.rows - 1, 2 * self.columns - 1), np.nan)
+        cells[1::2, ::2] = np.linalg.norm(np.diff(grid, axis=0), axis=2)
+        cells[::2, 1::2] = np.linalg.norm(np.diff(grid, axis=1), axis=2)
+        padded = np.pad(cells, 1, constant_values=np.nan)
+        beside = [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
+        means = np.ma.masked_invalid(beside).mean(axis=0).filled(0)
+        return np.where(np.isnan(cells), means, cells)
+
+    def _place_prototypes(self, vectors: Floats) -> None:
+        if self.rows < 1 or self.columns < 1:
+            raise ValueError("A map needs at least one row and one column.")
+        random = check_random_state(self.random_state)
+        places = np.indices((self.rows, self.columns)).reshape(2, -1).T
+        starts = vectors[shuffled_passes(len(vectors), len(places), random)]
+        self.prototypes_ = np.ascontiguousarray(starts, dtype=np.float64)
+        organise(
+            self.prototypes_,
+            vectors,
+            cdist(places, places),
+            steps=self.steps or _STEPS_PER_NODE * len(places),
+            rates=_RATES,
+            widths=(max(self.rows, self.columns) / 3, _LAST_WIDTH),
+            random=random,
+        )
+
+
+class SOMClassifier(PrototypeClassifier, SOM):
+    """A SOM labelled by fuzzy hits, so that prototypes which win no vector have a class too.
+
+    A vector at distance d adds 1 / (1 + (d / q)^2) to a prototype, where q is the quantisation
+    error. `memberships_` holds each prototype's share of the hits of each class.
+    """
+
+    def _hits(self, vectors: Floats, in_class: NDArray[np.bool_]) -> Floats:
+        distances = cdist(self.prototypes_, vectors)
+        # With as many prototypes as vectors the error can be zero.
+        typical = max(distances.min(axis=0).mean(), 1e-6 * distances.mean()) or 1.0
+        return 1 / (1 + (distances / typical) ** 2) @ in_class
