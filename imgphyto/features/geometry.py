@@ -1,0 +1,134 @@
+"""WHOI's 30 v4 columns: the size and plain shape of the largest blob, and sums over all blobs.
+
+The names are WHOI's, so that labs can splice our tables into their series.
+"""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from imgphyto.features.biovolume import distance_map_solid, solid_of_revolution
+from imgphyto.features.definition import Feature
+from imgphyto.records.blob import Blob
+from imgphyto.records.kernels import kernel
+
+BLOB_FEATURES = (
+    Feature("Area", "px²", "Pixels in the largest blob."),
+    Feature("Biovolume", "px³", "Volume by Moberg & Sosik 2012."),
+    Feature("BoundingBox_xwidth", "px", "Width of the bounding box."),
+    Feature("BoundingBox_ywidth", "px", "Height of the bounding box."),
+    Feature("ConvexArea", "px²", "Area of the hull of the pixel centres, plus half its perimeter."),
+    Feature("ConvexPerimeter", "px", "Perimeter of that hull."),
+    Feature("Eccentricity", "1", "sqrt(1 - (minor axis / major axis)²)."),
+    Feature("EquivDiameter", "px", "Diameter of the circle with the same area."),
+    Feature("Extent", "1", "Area over the bounding box's area."),
+    Feature("MajorAxisLength", "px", "Four standard deviations along the major axis."),
+    Feature("MinorAxisLength", "px", "Four standard deviations across the major axis."),
+    Feature("Orientation", "degree", "Major axis, anticlockwise from horizontal, in (-90, 90]."),
+    Feature("Perimeter", "px", "Boundary length by Benkrid's estimate."),
+    Feature("RepresentativeWidth", "px", "Typical thickness of the solid behind Biovolume."),
+    Feature("Solidity", "1", "Area over ConvexArea."),
+    Feature("SurfaceArea", "px²", "Surface of the solid behind Biovolume."),
+    Feature("maxFeretDiameter", "px", "Largest caliper width, over whole degrees."),
+    Feature("minFeretDiameter", "px", "Smallest caliper width, over whole degrees."),
+)
+_SUMMED = (
+    "Area", "Biovolume", "ConvexArea", "ConvexPerimeter",
+    "MajorAxisLength", "MinorAxisLength", "Perimeter", "SurfaceArea",
+)  # fmt: skip
+_COLUMN = {feature.name: column for column, feature in enumerate(BLOB_FEATURES)}
+FEATURES = (
+    *BLOB_FEATURES,
+    Feature("numBlobs", "1", "Number of blobs."),
+    *(
+        Feature(f"summed{name}", BLOB_FEATURES[_COLUMN[name]].unit, f"{name}, summed over blobs.")
+        for name in _SUMMED
+    ),
+    Feature("Area_over_PerimeterSquared", "1", "Area / Perimeter²."),
+    Feature("Area_over_Perimeter", "px", "Area / Perimeter."),
+    Feature(
+        "summedConvexPerimeter_over_Perimeter", "1", "summedConvexPerimeter / summedPerimeter."
+    ),
+)
+
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+# Benkrid, Crookes & Benkrid 2000: the length through a boundary pixel, by how many of its side
+# and corner neighbours are on the boundary too.
+_STEP_LENGTH = np.zeros((5, 5))
+_STEP_LENGTH[2:4, :3] = 1
+_STEP_LENGTH[0, 2] = _STEP_LENGTH[1, 3] = math.sqrt(2)
+_STEP_LENGTH[1, 1:3] = (1 + math.sqrt(2)) / 2
+# Half a turn of calipers is the same as a whole one.
+_CALIPERS = np.array([np.cos(np.radians(np.arange(180))), np.sin(np.radians(np.arange(180)))])
+_PIXEL_WIDTHS = np.abs(_CALIPERS).sum(0)
+
+
+def geometry(blobs: list[Blob]) -> list[float]:
+    """Return the 30 columns. With no blob, sizes are 0 and the three ratios NaN, as in WHOI's."""
+    if not blobs:
+        return [0.0] * (len(FEATURES) - 3) + [math.nan] * 3
+    rows = [blob_geometry(blob) for blob in blobs]
+    summed = {name: sum(row[_COLUMN[name]] for row in rows) for name in _SUMMED}
+    area, perimeter = rows[0][_COLUMN["Area"]], rows[0][_COLUMN["Perimeter"]]
+    return [
+        *rows[0],
+        len(blobs),
+        *summed.values(),
+        area / perimeter**2,
+        area / perimeter,
+        summed["ConvexPerimeter"] / summed["Perimeter"],
+    ]
+
+
+def blob_geometry(blob: Blob) -> tuple[float, ...]:
+    """Return `BLOB_FEATURES` for one blob."""
+    area, (height, width) = blob.area, blob.mask.shape
+    interior = cv2.erode(blob.mask, _CROSS, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+    perimeter = _perimeter(blob.mask - interior, _STEP_LENGTH)
+    hull = cv2.convexHull(blob.contour)
+    convex_perimeter, convex_area = perimeter, area
+    if len(hull) > 2:
+        convex_perimeter = cv2.arcLength(hull, True)
+        convex_area = cv2.contourArea(hull) + convex_perimeter / 2
+    spans = hull.reshape(-1, 2) @ _CALIPERS
+    ferets = spans.max(0) - spans.min(0) + _PIXEL_WIDTHS
+    major, minor = _axis_lengths(blob)
+    eccentricity = math.sqrt(1 - (minor / major) ** 2)
+    diameter = math.sqrt(4 * area / math.pi)
+    if convex_area / area < 1.2 or (eccentricity < 0.8 and diameter / major > 0.8):
+        volume, thickness, surface = solid_of_revolution(blob)
+    else:
+        volume, thickness, surface = distance_map_solid(blob.mask, interior)
+    orientation = 90 - (90 + math.degrees(blob.angle)) % 180
+    return (
+        area, volume, width, height, convex_area, convex_perimeter, eccentricity, diameter,
+        area / (width * height), major, minor, orientation, perimeter, thickness,
+        area / convex_area, surface, ferets.max(), ferets.min(),
+    )  # fmt: skip
+
+
+def _axis_lengths(blob: Blob) -> tuple[float, float]:
+    xx, xy, yy = (blob.moments[name] / (blob.area - 1) for name in ("mu20", "mu11", "mu02"))
+    mean, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
+    return 4 * math.sqrt(mean + spread), 4 * math.sqrt(max(mean - spread, 0))
+
+
+@kernel
+def _perimeter(boundary: NDArray[np.uint8], step_length: NDArray[np.float64]) -> float:
+    """Look at boundary pixels only; scikit-image's `perimeter` convolves the whole box."""
+    height, width = boundary.shape
+    total = 0.0
+    for y in range(height):
+        for x in range(width):
+            if boundary[y, x]:
+                sides, corners = -1, 0
+                for row in range(max(y - 1, 0), min(y + 2, height)):
+                    for column in range(max(x - 1, 0), min(x + 2, width)):
+                        if row == y or column == x:
+                            sides += boundary[row, column]
+                        else:
+                            corners += boundary[row, column]
+                total += step_length[sides, corners]
+    return total

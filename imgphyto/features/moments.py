@@ -1,0 +1,41 @@
+"""Hu's invariant moments (1962) of the grey image, the blob and the simplified boundary."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from imgphyto.features.definition import Feature
+from imgphyto.features.shape import as_polygon
+from imgphyto.records.blob import Blob
+
+_SOURCES = {
+    "grey": "the darkness of the pixels in the blobs, (256 - grey) / 256",
+    "blob": "the largest blob",
+    "boundary": "the filled simplified boundary",
+}
+FEATURES = (
+    *(
+        Feature(f"hu_{source}_{order}", "1", f"Hu's invariant {order} of {description}.")
+        for source, description in _SOURCES.items()
+        for order in range(1, 8)
+    ),
+    Feature(
+        "darkness_offset",
+        "1",
+        "Distance from the largest blob's centroid to the centroid of darkness, over sqrt(Area).",
+    ),
+)
+
+
+def invariant_moments(
+    image: NDArray[np.uint8], mask: NDArray[np.uint8], blob: Blob, outline: NDArray[np.complex128]
+) -> list[float]:
+    grey = cv2.moments((np.float32(256) - image) * mask / np.float32(256))
+    darkness_centre = complex(grey["m10"], grey["m01"]) / grey["m00"]
+    sources = (grey, blob.moments, cv2.moments(as_polygon(outline)))
+    return [
+        *(value for moments in sources for value in cv2.HuMoments(moments).ravel().tolist()),
+        abs(darkness_centre - blob.centroid) / math.sqrt(blob.area),
+    ]

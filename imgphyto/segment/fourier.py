@@ -1,0 +1,177 @@
+"""The inverse 2-D FFT of four images at once, which is most of phase congruency's work.
+
+Library FFTs vectorise poorly at these sizes. Here the four images of two lines fill the lanes of
+one vector, so every operation is full width at any length, and empty lines are skipped.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgphyto.records.kernels import fast_kernel
+from imgphyto.segment.lanes import LANES, load, load_halves, store, store_halves, times_i
+
+Complexes = NDArray[np.complex64]
+Indices = NDArray[np.intp]
+
+# A larger prime factor costs more than Bluestein's two transforms of twice the length.
+_LARGEST_RADIX = 61
+_CACHE_LINE_BYTES = 64
+
+
+class _Plan(NamedTuple):
+    radices: Indices
+    roots: Complexes
+    chirp: Complexes
+    chirp_spectrum: Complexes
+
+
+def inverse_fft(field: Complexes, rows: Indices, columns: Indices) -> None:
+    """Transform `field[y, x, 4]` in place, unscaled. It is zero outside `rows` and `columns`."""
+    height, width, _ = field.shape
+    across, down = (1, width, *_plan(width)), (width, height, *_plan(height))
+    if len(rows) * width <= len(columns) * height:
+        _transform_lines(field, rows * width, *across)
+        _transform_lines(field, np.arange(width), *down)
+    else:
+        _transform_lines(field, columns, *down)
+        _transform_lines(field, np.arange(0, height * width, width), *across)
+
+
+@lru_cache(maxsize=2048)
+def _plan(length: int) -> _Plan:
+    size, chirp, chirp_spectrum = length, np.empty(0), np.empty(0)
+    if max(_radices(length), default=1) > _LARGEST_RADIX:
+        size = min(odd << ((2 * length - 2) // odd).bit_length() for odd in (1, 3, 5))
+        chirp = np.exp(1j * np.pi / length * np.arange(length) ** 2)
+        wrapped = np.concatenate([chirp, np.zeros(size - 2 * length + 1), chirp[:0:-1]])
+        chirp_spectrum = np.fft.ifft(wrapped.conj())
+    roots = np.exp(2j * np.pi / size * np.arange(size))
+    tables = (table.astype(np.complex64) for table in (roots, chirp, chirp_spectrum))
+    return _Plan(np.array(_radices(size), np.intp), *tables)
+
+
+def _radices(length: int) -> list[int]:
+    """Factor a length into fours, a two and odd primes. A last factor may exceed the largest."""
+    radices = []
+    for radix in (4, 2, *range(3, _LARGEST_RADIX + 1, 2)):
+        while length % radix == 0:
+            radices.append(radix)
+            length //= radix
+    return radices + [length] * (length > 1)
+
+
+@fast_kernel
+def _turn(value: Any, factor: np.complex64) -> Any:
+    return value * factor.real + times_i(value) * factor.imag
+
+
+@fast_kernel
+def _transform_lines(
+    field: Complexes,
+    starts: Indices,
+    step: int,
+    length: int,
+    radices: Indices,
+    roots: Complexes,
+    chirp: Complexes,
+    chirp_spectrum: Complexes,
+) -> None:
+    size = len(roots)
+    memory = np.empty((2 * size + 1) * LANES, np.complex64)
+    work = memory[-np.intp(memory.ctypes.data) % _CACHE_LINE_BYTES // memory.itemsize :]
+    for pair in range(0, len(starts), 2):
+        first, second = starts[pair], starts[min(pair + 1, len(starts) - 1)]
+        for i in range(length):
+            store(work, i, load_halves(field, first + i * step, second + i * step))
+        if size == length:
+            result = _transform(work, np.intp(0), radices, roots)
+        else:
+            result = _transform_by_convolution(work, radices, roots, chirp, chirp_spectrum)
+        for i in range(length):
+            store_halves(field, first + i * step, second + i * step, load(work, result + i))
+
+
+@fast_kernel
+def _transform_by_convolution(
+    work: Complexes, radices: Indices, roots: Complexes, chirp: Complexes, spectrum: Complexes
+) -> int:
+    """Bluestein's method. Both transforms run the same way, so the result comes out reversed."""
+    size = len(roots)
+    for i in range(len(chirp)):
+        store(work, i, _turn(load(work, i), chirp[i]))
+    zero = load(work, 0) * 0
+    for i in range(len(chirp), size):
+        store(work, i, zero)
+    at = _transform(work, np.intp(0), radices, roots)
+    for i in range(size):
+        store(work, at + i, _turn(load(work, at + i), spectrum[i]))
+    at = _transform(work, at, radices, roots)
+    for i in range(len(chirp)):
+        store(work, size - at + i, _turn(load(work, at + (size - i if i else 0)), chirp[i]))
+    return size - at
+
+
+@fast_kernel
+def _transform(work: Complexes, source: int, radices: Indices, roots: Complexes) -> int:
+    """Stockham's passes between the two halves of `work`. Return where the result starts."""
+    size, stride = len(roots), np.intp(1)
+    for radix in radices:
+        gap, target = size // radix, size - source
+        for block in range(0, gap, stride):
+            read, write = source + block, target + block * radix
+            if radix == 4:
+                w1, w2, w3 = roots[block], roots[2 * block], roots[3 * block]
+                for q in range(stride):
+                    a, b = load(work, read + q), load(work, read + q + gap)
+                    c, d = load(work, read + q + 2 * gap), load(work, read + q + 3 * gap)
+                    store(work, write + q, (a + c) + (b + d))
+                    store(work, write + q + stride, _turn((a - c) + times_i(b - d), w1))
+                    store(work, write + q + 2 * stride, _turn((a + c) - (b + d), w2))
+                    store(work, write + q + 3 * stride, _turn((a - c) - times_i(b - d), w3))
+            elif radix == 2:
+                for q in range(stride):
+                    a, b = load(work, read + q), load(work, read + q + gap)
+                    store(work, write + q, a + b)
+                    store(work, write + q + stride, _turn(a - b, roots[block]))
+            else:
+                _odd_butterflies(work, read, write, radix, gap, stride, block, roots)
+        source, stride = target, stride * radix
+    return source
+
+
+@fast_kernel
+def _odd_butterflies(
+    work: Complexes,
+    read: int,
+    write: int,
+    radix: int,
+    gap: int,
+    stride: int,
+    block: int,
+    roots: Complexes,
+) -> None:
+    """Plain transforms of odd length, in which outputs k and -k share their sums."""
+    size, half = len(roots), radix // 2
+    for q in range(stride):
+        at = read + q
+        first = total = load(work, at)
+        for j in range(1, half + 1):
+            low, high = load(work, at + j * gap), load(work, at + size - j * gap)
+            store(work, at + j * gap, low + high)
+            store(work, at + size - j * gap, times_i(low - high))
+            total = total + (low + high)
+        store(work, write + q, total)
+        for k in range(1, half + 1):
+            even, odd, angle = first, first * 0, 0
+            for j in range(1, half + 1):
+                angle += k * gap
+                angle -= size if angle >= size else 0
+                root = roots[np.uintp(angle)]
+                even = even + load(work, at + j * gap) * root.real
+                odd = odd + load(work, at + size - j * gap) * root.imag
+            for output, value in ((k, even + odd), (radix - k, even - odd)):
+                twiddle = roots[np.uintp(output * block)]
+                store(work, write + q + output * stride, _turn(value, twiddle))
