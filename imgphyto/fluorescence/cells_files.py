@@ -1,0 +1,184 @@
+"""Cells from tables, FCS files and IFCB bins, gathered into one table."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from imgphyto.io.dates import parse_dates
+from imgphyto.io.fcs import read_fcs
+from imgphyto.io.ifcb_bin import BIN_NAME, start_time
+from imgphyto.io.ifcb_pulses import MAIN_CHANNELS, read_pulses
+from imgphyto.io.tables import column_key, column_numbers, find_column, read_table, table_name
+from imgphyto.records.errors import InputError, Skipped
+
+Source = str | Path | pd.DataFrame | np.ndarray
+Sources = Source | Sequence[Source]
+
+_TIME_NAMES = ("datetime", "timestamp", "date", "day", "time", "hour")
+_COUNT_NAMES = ("count", "counts")
+_BOOKKEEPING = re.compile(
+    r"(.*[ _.])?id|unnamed.*|(index|row|cell|event|track|sample|replicate|station|depth(_m)?"
+    r"|lat(itude)?|lon(gitude)?|species|class|label|population|pop|cluster)",
+    re.IGNORECASE,
+)
+_BIN_SUFFIXES = (".adc", ".roi", ".hdr")
+_SUFFIXES_IN_FOLDERS = (".fcs", ".adc", ".csv", ".tsv", ".xlsx", ".parquet")
+_MOST_CHANNELS = 30
+
+
+@dataclass(frozen=True)
+class CellTable:
+    """A row for each cell, or for each bin of `counts` cells. `rows` has every column as read."""
+
+    name: str
+    rows: pd.DataFrame
+    values: pd.DataFrame
+    counts: NDArray[np.float64] | None
+    times: pd.Series | None
+    from_detectors: bool
+
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        return np.ones(len(self.rows)) if self.counts is None else self.counts
+
+
+def input_files(sources: Sources) -> list[Source]:
+    """List the inputs, with folders opened and each bin named once, by its .adc."""
+    listed = [sources] if isinstance(sources, Source) else sources
+    files: dict[object, Source] = {}
+    for source in listed:
+        if isinstance(source, str | Path):
+            files.update({path.resolve(): path for path in _paths(Path(source))})
+        else:
+            files[len(files)] = source
+    if not files:
+        raise InputError("No cells were given. Name tables, FCS files, IFCB bins or their folder.")
+    return list(files.values())
+
+
+def read_cell_tables(
+    files: list[Source], channels: Sequence[str] | None, *, timed: bool, time: str | None = None
+) -> tuple[list[CellTable], list[Skipped]]:
+    """Read each file that can be read. Without `channels`, the first file's are taken."""
+    tables, skipped = [], []
+    for source in files:
+        try:
+            tables.append(_read(source, channels, timed, time))
+            channels = list(tables[0].values)
+        except InputError as error:
+            skipped.append(Skipped(_name(source), str(error)))
+    if not tables:
+        raise InputError(skipped[0].reason)
+    return tables, skipped
+
+
+def channel_values(rows: pd.DataFrame, channels: Sequence[str], name: str) -> pd.DataFrame:
+    columns = [str(find_column(rows, channel, source=name)) for channel in channels]
+    return pd.DataFrame(
+        {
+            channel: column_numbers(rows, column, source=name)
+            for channel, column in zip(channels, columns, strict=True)
+        }
+    )
+
+
+def _paths(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        for found in sorted(path.rglob("*")):
+            # A folder with a run record holds results, not measurements.
+            ours = (found.parent / "run.json").exists() or Path(f"{found}.run.json").exists()
+            hidden = found.name.startswith(".")
+            if found.suffix.lower() in _SUFFIXES_IN_FOLDERS and not ours and not hidden:
+                yield found
+    elif path.suffix in _BIN_SUFFIXES or BIN_NAME.fullmatch(path.name):
+        yield path.with_suffix(".adc")
+    else:
+        yield path
+
+
+def _name(source: Source) -> str:
+    return "The array" if isinstance(source, np.ndarray) else table_name(source)
+
+
+def _read(
+    source: Source, channels: Sequence[str] | None, timed: bool, time: str | None
+) -> CellTable:
+    name = _name(source)
+    suffix = source.suffix.lower() if isinstance(source, Path) else ""
+    counts = times = None
+    if suffix == ".fcs":
+        content = read_fcs(name)
+        rows, channels = content.events, channels or content.light_channels
+        if timed and content.started is None:
+            raise InputError(f"{name} has no $DATE, so its place in the series is unknown.")
+        times = parse_dates([content.started], source=name).repeat(len(rows)) if timed else None
+    elif suffix == ".adc":
+        if not Path(name).is_file():
+            raise InputError(f"{name} does not exist.")
+        rows, channels = read_pulses(name), channels or MAIN_CHANNELS
+        if timed:
+            times = parse_dates([start_time(Path(name).stem)], source=name).repeat(len(rows))
+    else:
+        if isinstance(source, np.ndarray):
+            source = pd.DataFrame(source).rename(columns=lambda i: f"channel_{i + 1}")
+        rows = read_table(source, name=name)
+        times = _times(rows, time, name) if timed else None
+        counts, channels = _counts(rows, name), channels or _measured_columns(rows, time, name)
+    if rows.empty:
+        raise InputError(f"{name} holds no cells.")
+    if len(channels) > _MOST_CHANNELS:
+        raise InputError(
+            f"{name} has {len(channels)} channels, and the limit is {_MOST_CHANNELS}. "
+            "Choose some with --channels."
+        )
+    values = channel_values(rows, channels, name)
+    return CellTable(name, rows, values, counts, times, suffix in (".fcs", ".adc"))
+
+
+def _measured_columns(rows: pd.DataFrame, time: str | None, name: str) -> list[str]:
+    """Take the columns that are mostly numbers, except those that name, time or count cells."""
+    reserved = {*_TIME_NAMES, *_COUNT_NAMES, column_key(time)}
+    first = rows.head(200)
+    columns = [
+        column
+        for column in rows
+        if column_key(column) not in reserved
+        and not _BOOKKEEPING.fullmatch(column)
+        and rows[column].notna().any()
+        and (
+            rows[column].dtype.kind in "fiu"
+            or first[column].astype(str).str.fullmatch(r"[-+]?\d*[.,]\d+|\d+").mean() > 0.5
+        )
+        and not (len(first) > 5 and rows[column].dtype.kind == "i" and _is_row_number(rows[column]))
+    ]
+    if not columns and len(rows):
+        raise InputError(f"{name} has no column of measurements. Name them with --channels.")
+    return columns
+
+
+def _is_row_number(column: pd.Series) -> bool:
+    return bool((column.diff()[1:] == 1).all())
+
+
+def _counts(rows: pd.DataFrame, name: str) -> NDArray[np.float64] | None:
+    column = find_column(rows, *_COUNT_NAMES, source=name, required=False)
+    counts = None if column is None else column_numbers(rows, column, source=name)
+    if counts is not None and (counts < 0).any():
+        raise InputError(f"{name}, column {column!r}, has a negative number of cells.")
+    return counts
+
+
+def _times(rows: pd.DataFrame, time: str | None, name: str) -> pd.Series:
+    column = str(find_column(rows, *([time] if time else _TIME_NAMES), source=name))
+    times = rows[column]
+    if times.dtype.kind in "fiu":
+        return times
+    clock = find_column(rows, "time", source=name, required=False)
+    if time is None and column_key(column) == "date" and clock and rows[clock].dtype.kind == "O":
+        times = times.astype(str).where(times.notna()) + " " + rows[clock].fillna("").astype(str)
+    return parse_dates(times, source=f"{name}, column {column!r}")
