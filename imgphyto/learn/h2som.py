@@ -8,8 +8,9 @@ from sklearn.utils import check_random_state
 from imgphyto.learn.hyperbolic_lattice import hyperbolic_lattice
 from imgphyto.learn.prototypes import Floats, PrototypeMap, organise, squared_distance
 
-_RATES = (0.5, 0.005)
-_WIDTHS = (0.8, 0.2)
+# Gentle, so that children stay near their parents and a beam search can find them.
+_RATES = (0.05, 0.005)
+_WIDTHS = (0.35, 0.1)
 # More steps than this for each prototype no longer lower the quantisation error.
 _MOST_STEPS_PER_NODE = 5000
 

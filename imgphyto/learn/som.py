@@ -14,8 +14,8 @@ from imgphyto.learn.prototypes import (
     shuffled_passes,
 )
 
-_RATES = (0.5, 0.02)
-_LAST_WIDTH = 0.3
+_RATES = (0.9, 0.03)
+_LAST_WIDTH = 0.05
 # Kohonen's rule of thumb for a map to settle.
 _STEPS_PER_NODE = 500
 
