@@ -16,8 +16,8 @@ from imgphyto.records.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Starting workers takes about this long, so a shorter job is done sooner without them.
-_WORKER_START_S = 1.0
+# Workers take a second to start, so a job that ends sooner than this never asks for them.
+_ALONE_S = 0.3
 _QUEUED_PER_WORKER = 3
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -43,7 +43,7 @@ def run(
     """
     workers = count_workers(workers)
     remaining = iter(items)
-    deadline = time.monotonic() + _WORKER_START_S
+    deadline = time.monotonic() + _ALONE_S
     with one_thread():
         for item in remaining:
             if workers > 1 and time.monotonic() > deadline:
@@ -73,7 +73,11 @@ def _run_on_workers(
     )
     pending: deque[loky.Future] = deque()
     try:
+        started = pool.submit(int)
         for item in items:
+            if not started.done():
+                yield function(item)
+                continue
             pending.append(pool.submit(_call_in_worker, item))
             if len(pending) >= workers * _QUEUED_PER_WORKER:
                 yield pending.popleft().result()

@@ -1,6 +1,7 @@
 """The command line. Jobs are imported inside their commands, so `--help` answers at once."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -8,7 +9,7 @@ import typer
 from imgphyto import __version__
 from imgphyto.cli import fluorescence, photos, plankton, stats
 from imgphyto.cli.output import warn
-from imgphyto.records.errors import InputError
+from imgphyto.records.errors import InputError, SkippedWarning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(plankton.app, name="plankton")
@@ -28,6 +29,8 @@ def options(
 
 
 def main() -> None:
+    # Commands list what they skipped themselves.
+    warnings.simplefilter("ignore", SkippedWarning)
     try:
         app(prog_name="imgphyto")
     except (InputError, OSError) as error:

@@ -101,6 +101,11 @@ class ImageIndex:
                         "The bin was skipped; run again to pick it up."
                     )
 
+    def check_sizes(self, max_pixels: int, adc_name: str) -> None:
+        for number, frames in zip(self.numbers, self.frames, strict=True):
+            if sum(f.width for f in frames) * sum(f.height for f in frames) > max_pixels:
+                raise InputError(f"{adc_name}: image {number} is over {max_pixels:,} pixels.")
+
 
 def cut_images(
     roi: bytes, frames: list[tuple[Frame, ...]], *, start: int = 0

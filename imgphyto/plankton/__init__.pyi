@@ -1,0 +1,13 @@
+from .assessment import PlanktonEvaluation as PlanktonEvaluation
+from .assessment import evaluate as evaluate
+from .batches import Written as Written
+from .catalogue import FEATURE_NAMES as FEATURE_NAMES
+from .catalogue import PAPER_NAMES as PAPER_NAMES
+from .catalogue import V4_NAMES as V4_NAMES
+from .classification import classify as classify
+from .extraction import features as features
+from .model import PlanktonModel as PlanktonModel
+from .particle import Particle as Particle
+from .particle import find_particle as find_particle
+from .training import train as train
+from .transformer import PlanktonFeatures as PlanktonFeatures

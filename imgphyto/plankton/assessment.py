@@ -1,0 +1,86 @@
+"""`plankton evaluate`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.learn.evaluation import Evaluation
+from imgphyto.plankton.batches import over_images, warn_of
+from imgphyto.plankton.classification import class_rows
+from imgphyto.plankton.discovery import Inputs
+from imgphyto.plankton.labels import Labels, find_labelled
+from imgphyto.plankton.measuring import measure_piece
+from imgphyto.plankton.model import PlanktonModel
+from imgphyto.records.errors import InputError, Skipped
+
+_THRESHOLDS_SHOWN = (0.0, 0.5, 0.65, 0.8, 0.9, 0.95)
+
+
+@dataclass(frozen=True)
+class PlanktonEvaluation(Evaluation):
+    """Rates with every image given its most probable class.
+
+    `images` has the columns of `classify`, and `true_class`.
+    """
+
+    images: pd.DataFrame
+    model_hash: str
+    unknown_classes: list[str]
+    seen_in_training: int
+    skipped: list[Skipped]
+
+    @property
+    def threshold_effect(self) -> pd.DataFrame:
+        """The share of images left unclassified, and the accuracy on the rest."""
+        images = self.images
+        right = images["best_class"] == images["true_class"]
+        kept = {f"{level:g}": images["probability"] >= level for level in _THRESHOLDS_SHOWN}
+        kept["model's"] = images["class"] == images["best_class"]
+        return pd.DataFrame(
+            {"threshold": name, "unclassified": 1 - rows.mean(), "accuracy": right[rows].mean()}
+            for name, rows in kept.items()
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "thresholds": self.threshold_effect.to_dict("records"),
+            "model": self.model_hash,
+            "unknown_classes": self.unknown_classes,
+            "seen_in_training": self.seen_in_training,
+            "skipped": [asdict(item) for item in self.skipped],
+        }
+
+
+def evaluate(
+    labelled: Inputs,
+    model: str | Path | PlanktonModel,
+    *,
+    labels: Labels = None,
+    workers: int | None = None,
+) -> PlanktonEvaluation:
+    """Score a model on labelled images, given as for `train`."""
+    model = PlanktonModel.load(model)
+    found = find_labelled(labelled, labels)
+    tables, skipped = [], found.skipped
+    for piece in over_images(measure_piece, lambda: found.sources, workers):
+        tables.append(class_rows(model, piece).to_pandas())
+        skipped += piece.skipped
+    images = pd.concat(tables, ignore_index=True)
+    if images.empty:
+        raise InputError(f"No image could be read. The first: {skipped[0].reason}")
+    images.insert(2, "true_class", images["id"].map(found.class_of))
+    scores = Evaluation.from_labels(images["true_class"], images["best_class"])
+    return PlanktonEvaluation(
+        scores.classes,
+        scores.confusion,
+        images,
+        model.hash,
+        unknown_classes=sorted(set(images["true_class"]) - set(model.classes)),
+        seen_in_training=int(
+            np.sum(images["id"].isin(model.held_out.ids) & (images["sample"] != ""))
+        ),
+        skipped=warn_of(skipped),
+    )

@@ -1,0 +1,79 @@
+"""`plankton classify`."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from imgphyto.plankton.batches import Written, tabulate
+from imgphyto.plankton.discovery import Inputs
+from imgphyto.plankton.measuring import Measured, measure_piece
+from imgphyto.plankton.model import UNCLASSIFIED, PlanktonModel
+from imgphyto.plankton.sources import Images
+from imgphyto.records.errors import InputError, Skipped
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SCORE_PREFIX = "score_"
+# What concentrations of biovolume and carbon need, so that they need no second pass.
+SIZE_COLUMNS = ["EquivDiameter", "Biovolume", "summedBiovolume"]
+
+
+def classify(
+    inputs: Inputs,
+    model: str | Path | PlanktonModel,
+    output: str | Path | None = None,
+    *,
+    threshold: float | None = None,
+    workers: int | None = None,
+) -> "pd.DataFrame | Written":
+    """Give every image a class, or `unclassified` if its probability is below the threshold.
+
+    `inputs` and `output` work as in `features`. `threshold` replaces the model's own.
+    """
+    loaded = PlanktonModel.load(model)
+    return tabulate(
+        partial(_classify_piece, with_threshold(loaded, threshold)),
+        inputs,
+        output,
+        workers,
+        lambda: {"command": "plankton classify", "model": loaded.hash, "threshold": threshold},
+    )
+
+
+def with_threshold(model: PlanktonModel, threshold: float | None) -> PlanktonModel:
+    if threshold is None:
+        return model
+    if not 0 <= threshold <= 1:
+        raise InputError(f"The threshold is a probability from 0 to 1, not {threshold}.")
+    return replace(model, thresholds=np.full(len(model.classes), float(threshold)))
+
+
+def class_rows(model: PlanktonModel, measured: Measured) -> pa.Table:
+    scores = model.probabilities(measured.columns(model.columns))
+    best, probability = scores.argmax(1), scores.max(1)
+    accepted = np.where(probability >= model.thresholds[best], best, len(model.classes))
+    names = pa.array([*model.classes, UNCLASSIFIED], pa.string())
+    score_names = [SCORE_PREFIX + name for name in model.classes]
+    return pa.table(
+        {
+            "id": pa.array(measured.ids, pa.string()),
+            "sample": pa.array(measured.samples, pa.string()),
+            "class": names.take(accepted),
+            "probability": probability,
+            "best_class": names.take(best),
+            **dict(zip(SIZE_COLUMNS, measured.columns(SIZE_COLUMNS).T, strict=True)),
+            **dict(zip(score_names, scores.T.astype(np.float32), strict=True)),
+        }
+    )
+
+
+def _classify_piece(
+    model: PlanktonModel, images: Images | Skipped
+) -> tuple[pa.Table, list[Skipped]]:
+    measured = measure_piece(images)
+    return class_rows(model, measured), measured.skipped

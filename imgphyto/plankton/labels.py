@@ -1,0 +1,179 @@
+"""Pairing images with their classes, from folder names or from a table."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.io.ifcb_bin import BIN_NAME
+from imgphyto.io.images import IMAGE_SUFFIXES
+from imgphyto.io.tables import find_column, read_table
+from imgphyto.plankton.discovery import (
+    Inputs,
+    as_list,
+    find_sources,
+    is_path,
+    nothing_found,
+    open_source,
+)
+from imgphyto.plankton.sources import ImageFiles, Images, RawBin
+from imgphyto.records.errors import InputError, Skipped
+
+# A table of id and class, or one class for each array or file in the input.
+Labels = Any
+
+_TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".parquet"})
+_ID_COLUMNS = ("id", "image", "image_id", "pid", "file", "filename", "path", "roi_id")
+_CLASS_COLUMNS = ("class", "label", "class_name", "taxon", "category", "species")
+
+
+@dataclass
+class LabelledImages:
+    sources: list[Images] = field(default_factory=list)
+    class_of: dict[str, str] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def add(self, images: Images, classes: list[str | None]) -> None:
+        rows = [row for row, name in enumerate(classes) if name is not None]
+        self.sources.append(images.take(rows))
+        self.class_of.update(zip(self.sources[-1].ids, filter(None, classes), strict=True))
+
+
+def find_labelled(labelled: Inputs, labels: Labels = None) -> LabelledImages:
+    """Without `labels`, `labelled` is a folder per class, or a table that lies beside its images."""
+    inputs = as_list(labelled)
+    if labels is None and len(inputs) == 1 and _is_table(inputs[0]):
+        labels, inputs = inputs[0], [Path(inputs[0]).parent]
+    if labels is None:
+        found = _from_folders(inputs)
+    elif is_path(labels) or isinstance(labels, pd.DataFrame):
+        found = _from_table(inputs, labels)
+    else:
+        found = _from_sequence(inputs, list(labels))
+    if not found.class_of:
+        raise InputError(found.skipped[0].reason) if found.skipped else nothing_found(inputs)
+    return found
+
+
+def _is_table(item: Any) -> bool:
+    return is_path(item) and Path(item).suffix.lower() in _TABLE_SUFFIXES
+
+
+def _from_folders(inputs: list[Any]) -> LabelledImages:
+    found = LabelledImages()
+    by_input: dict[Path, list[ImageFiles]] = defaultdict(list)
+    for source in find_sources(inputs):
+        if isinstance(source, ImageFiles):
+            by_input[source.store.root].append(source)
+        elif isinstance(source, Skipped):
+            found.skipped.append(source)
+        else:
+            name = source.name if isinstance(source, RawBin) else "An array"
+            reason = f"{name} has no class folder. Give labels: a table of id and class."
+            found.skipped.append(Skipped(name, reason))
+    for root, sources in by_input.items():
+        for files, name in zip(sources, _folder_classes(root, sources), strict=True):
+            if name:
+                found.add(files, [name] * len(files.ids))
+                continue
+            for id_, path in zip(files.ids, files.paths, strict=True):
+                reason = f"{files.store.describe(path)} is not in a class folder."
+                found.skipped.append(Skipped(id_, reason))
+    return found
+
+
+def _folder_classes(root: Path, sources: list[ImageFiles]) -> list[str | None]:
+    """The class is the first folder level at which the images part ways."""
+    trails = [
+        [part for part in files.paths[0].split("/")[:-1] if not BIN_NAME.fullmatch(part)]
+        for files in sources
+    ]
+    inside = [trail for trail in trails if trail]
+    shared = min(len(commonprefix(inside)), min(map(len, inside), default=1) - 1)
+    parents = defaultdict(set)
+    for trail in inside:
+        if len(trail) > shared + 1:
+            parents[trail[shared + 1]].add(trail[shared])
+    for name, above in parents.items():
+        if len(above) > 1:
+            first, second, *_ = sorted(above)
+            raise InputError(
+                f"{root} has {first}/{name} and {second}/{name}, so either level could be the "
+                "class. Name the folders that hold the class folders, or give a table of labels."
+            )
+    return [trail[shared] if trail else None for trail in trails]
+
+
+def _from_sequence(inputs: list[Any], labels: list[Any]) -> LabelledImages:
+    if len(labels) != len(inputs):
+        raise InputError(f"There are {len(inputs):,} images and {len(labels):,} labels.")
+    found = LabelledImages()
+    for position, (item, label) in enumerate(zip(inputs, labels, strict=True)):
+        for opened in (part for source in find_sources([item]) for part in open_source(source)):
+            if isinstance(opened, Skipped):
+                found.skipped.append(opened)
+            elif not pd.isna(label):
+                found.add(_renamed(opened, position, item), [str(label)] * len(opened.ids))
+    return found
+
+
+def _renamed(images: Images, position: int, item: Any) -> Images:
+    if len(images.ids) == 1:
+        images.ids[0] = Path(item).as_posix() if is_path(item) else str(position)
+    return images
+
+
+def _from_table(inputs: list[Any], labels: Labels) -> LabelledImages:
+    name = str(labels) if is_path(labels) else "The label table"
+    wanted = _read_labels(labels, name)
+    found, opened = LabelledImages(), []
+    for part in (part for source in find_sources(inputs) for part in open_source(source)):
+        if isinstance(part, Skipped):
+            found.skipped.append(part)
+        else:
+            opened.append(part)
+    matches = defaultdict(list)
+    for images in opened:
+        for id_ in images.ids:
+            for key in _spellings(id_):
+                if key in wanted:
+                    matches[key].append(id_)
+    class_of: dict[str, str] = {}
+    for key, (written, label) in wanted.items():
+        ids = [id_ for id_ in matches[key] if _key(id_) == key] or matches[key]
+        if len(ids) != 1:
+            cause = f"fits both {ids[0]} and {ids[1]}" if ids else "is not among the images"
+            found.skipped.append(Skipped(written, f"{name}: {written} {cause}."))
+        elif class_of.setdefault(ids[0], label) != label:
+            raise InputError(f"{name} calls {ids[0]} both {class_of[ids[0]]} and {label}.")
+    for images in opened:
+        found.add(images, [class_of.get(id_) for id_ in images.ids])
+    return found
+
+
+def _read_labels(labels: Labels, name: str) -> dict[str, tuple[str, str]]:
+    table = read_table(labels, text=_ID_COLUMNS + _CLASS_COLUMNS)
+    columns = [find_column(table, *names, source=name) for names in (_ID_COLUMNS, _CLASS_COLUMNS)]
+    wanted: dict[str, tuple[str, str]] = {}
+    for id_, label in np.asarray(table[columns].dropna().astype(str)):
+        if label and wanted.setdefault(_key(id_), (id_, label))[1] != label:
+            raise InputError(f"{name} calls {id_} both {wanted[_key(id_)][1]} and {label}.")
+    return wanted
+
+
+def _key(id_: str) -> str:
+    return id_.replace("\\", "/").removeprefix("./").casefold()
+
+
+def _spellings(id_: str) -> set[str]:
+    """A table may name an image with or without its leading folders and its suffix."""
+    parts = _key(id_).split("/")
+    tails = {"/".join(parts[start:]) for start in range(len(parts))}
+    stem, dot, suffix = parts[-1].rpartition(".")
+    if stem and dot + suffix in IMAGE_SUFFIXES:
+        tails |= {tail.rpartition(".")[0] for tail in tails}
+    return tails

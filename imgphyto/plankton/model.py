@@ -1,0 +1,76 @@
+"""A trained plankton classifier, and its file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgphyto.io.model_store import load_model, model_hash, save_model
+from imgphyto.learn.pairwise import PairwiseMachines
+from imgphyto.learn.quantile_scaling import QuantileScaling
+from imgphyto.plankton.catalogue import FEATURE_VERSION
+from imgphyto.records.errors import InputError
+
+UNCLASSIFIED = "unclassified"
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each training image's class, and its scores from the fold that did not train on it."""
+
+    ids: list[str]
+    codes: NDArray[np.intp]
+    probabilities: NDArray[np.float32]
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.probabilities.argmax(1) == self.codes))
+
+
+@dataclass(frozen=True)
+class PlanktonModel:
+    """`columns` are the features that it reads; `thresholds` has one probability a class."""
+
+    recipe: str
+    feature_version: int
+    classes: list[str]
+    columns: list[str]
+    scaling: QuantileScaling
+    classifier: PairwiseMachines
+    thresholds: NDArray[np.float64]
+    held_out: HeldOut
+    settings: dict[str, Any]
+
+    @classmethod
+    def load(cls, source: "str | Path | PlanktonModel") -> "PlanktonModel":
+        if isinstance(source, PlanktonModel):
+            return source
+        types = (cls, HeldOut, QuantileScaling, PairwiseMachines)
+        model = load_model(source, kind="plankton", types=types)
+        if not isinstance(model, cls) or vars(model).keys() != cls.__dataclass_fields__.keys():
+            raise InputError(f"{source} is damaged: it holds no whole plankton model.")
+        if model.feature_version != FEATURE_VERSION:
+            raise InputError(
+                f"{source} was trained on version {model.feature_version} of the features, and "
+                f"this imgphyto measures version {FEATURE_VERSION}. Upgrade imgphyto."
+            )
+        return model
+
+    def save(self, path: str | Path) -> None:
+        save_model(path, self, kind="plankton")
+
+    @property
+    def hash(self) -> str:
+        return model_hash(self)
+
+    def probabilities(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Score rows of the features named in `columns`."""
+        return self.classifier.probabilities(self.scaling.apply(values))
+
+    def __repr__(self) -> str:
+        return (
+            f"<PlanktonModel: recipe {self.recipe}, {len(self.classes)} classes, "
+            f"{len(self.held_out.ids):,} images, {self.held_out.accuracy:.1%} in cross-validation>"
+        )

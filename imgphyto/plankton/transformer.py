@@ -1,0 +1,46 @@
+"""The features as a step of a scikit-learn pipeline."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from imgphyto.plankton.batches import over_images
+from imgphyto.plankton.catalogue import FEATURE_NAMES
+from imgphyto.plankton.discovery import Inputs, as_list, find_sources
+from imgphyto.plankton.measuring import measure_piece
+from imgphyto.records.errors import InputError
+
+
+class PlanktonFeatures(TransformerMixin, BaseEstimator):
+    """Turn a list of arrays or image files into one row of features each.
+
+    What an image does not have, such as the shape of a missing blob, becomes `fill_value`. Rows
+    must line up with labels, so an unreadable image is an error.
+    """
+
+    def __init__(self, fill_value: float = 0.0, workers: int | None = None) -> None:
+        self.fill_value, self.workers = fill_value, workers
+
+    def fit(self, X: Inputs, y: Any = None) -> Self:
+        return self
+
+    def transform(self, X: Inputs) -> NDArray[np.float64]:
+        # Item by item, so that a file that is listed twice gets two rows.
+        items = as_list(X)
+        sources = [source for item in items for source in find_sources([item])]
+        rows = [np.empty((0, len(FEATURE_NAMES)))]
+        for piece in over_images(measure_piece, lambda: sources, self.workers):
+            if piece.skipped:
+                raise InputError(f"Image {len(rows) - 1}: {piece.skipped[0].reason}")
+            rows.append(piece.values)
+        return np.nan_to_num(np.concatenate(rows), nan=self.fill_value)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        return np.array(FEATURE_NAMES, dtype=object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
