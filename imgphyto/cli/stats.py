@@ -1,5 +1,164 @@
 """The `stats` commands."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
 
+from imgphyto import stats
+from imgphyto.cli.options import Json, Seed, TableOutput
+from imgphyto.cli.output import exit_if_skipped, print_json, print_table, warn
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 app = typer.Typer(no_args_is_help=True, help="PLS and ANOVA on any table.")
+
+_COLUMNS = "Names, ranges (400:700, first:last) or patterns (PC*), with commas between."
+_ROWS_SHOWN = 15
+
+Table = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel or Parquet table.")]
+Responses = Annotated[list[str], typer.Option("--y", help=f"Responses. {_COLUMNS}")]
+Group = Annotated[str, typer.Option(help="The column that tells which rows repeat one thing.")]
+Interactions = Annotated[bool, typer.Option("--interactions", help="Add all two-way interactions.")]
+Join = Annotated[list[Path] | None, typer.Option(help="A further table to join. Can be repeated.")]
+On = Annotated[str, typer.Option(help="The column, or columns, that joined tables share.")]
+Angle = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=TURN", help="An angle and its full turn. Hue needs none."),
+]
+Folder = Annotated[Path | None, typer.Option("--output", "-o", help="A folder for the results.")]
+
+
+@app.command()
+def pls(
+    table: Table,
+    x: Annotated[list[str], typer.Option("--x", help=f"Predictors. {_COLUMNS}")],
+    y: Responses,
+    group: Group = "",
+    components: Annotated[int | None, typer.Option(min=1, show_default="cross-validated")] = None,
+    scale: Annotated[
+        Literal["both", "x", "none"], typer.Option(help="What to scale to unit variance.")
+    ] = "both",
+    squares: Annotated[bool, typer.Option("--squares", help="Add all squares.")] = False,
+    interactions: Interactions = False,
+    terms: Annotated[str, typer.Option(help="Single terms to add: dose^2,dose*day.")] = "",
+    angle: Angle = None,
+    join: Join = None,
+    on: On = "sample",
+    folds: Annotated[
+        int | None, typer.Option(min=2, show_default="one per row or group up to 100, else 10")
+    ] = None,
+    seed: Seed = 0,
+    output: Folder = None,
+    json: Json = False,
+) -> None:
+    """Predict some columns from others by partial least squares."""
+    result = stats.pls(
+        table,
+        x,
+        y,
+        group=group,
+        components=components,
+        scale=scale,
+        squares=squares,
+        interactions=interactions,
+        terms=terms,
+        angles=_turns(angle),
+        join=join or (),
+        on=on,
+        folds=folds,
+        seed=seed,
+        output=output,
+    )
+    if json:
+        headline = {"components": result.components, "r2": result.r2, "q2": result.q2}
+        headline |= {"vip": result.vip.to_dict(), "outliers": result.outliers.to_dict("records")}
+        print_json(headline | _as_json(result, "responses validation coefficients variables"))
+    else:
+        print(f"Components {result.components}\nR2 {result.r2:.4f}\nQ2 {result.q2:.4f}")
+        print_table("Responses", result.responses.drop(columns="components"))
+        _print_top("Predictors by importance", result.vip.sort_values()[::-1].reset_index())
+        _print_top("Outliers, which are kept in the fit", result.outliers)
+    _finish(result.notes, result.skipped)
+
+
+@app.command()
+def predict(
+    table: Table,
+    model: Annotated[Path, typer.Option(help="The folder that `pls -o` wrote, or its pls.model.")],
+    output: TableOutput,
+    join: Join = None,
+    on: On = "sample",
+) -> None:
+    """Apply a saved PLS model to new rows."""
+    rows = stats.predict(table, model, join=join or (), on=on, output=output)
+    print(
+        f"Wrote {len(rows):,} rows to {output}; {rows['outlier'].sum():,} are flagged as unusual."
+    )
+    _finish(rows.attrs["notes"], rows.attrs["skipped"])
+
+
+@app.command()
+def anova(
+    table: Table,
+    x: Annotated[list[str], typer.Option("--x", "--factors", help=f"Factors. {_COLUMNS}")],
+    y: Responses,
+    covariates: Annotated[str, typer.Option(help="Columns that enter as slopes.")] = "",
+    group: Group = "",
+    interactions: Interactions = False,
+    angle: Angle = None,
+    join: Join = None,
+    on: On = "sample",
+    output: Folder = None,
+    json: Json = False,
+) -> None:
+    """Test factors' effects by ANOVA and MANOVA, and correlate the responses."""
+    result = stats.anova(
+        table,
+        x,
+        y,
+        covariates=covariates,
+        group=group,
+        interactions=interactions,
+        angles=_turns(angle),
+        join=join or (),
+        on=on,
+        output=output,
+    )
+    if json:
+        print_json(_as_json(result, "anova manova correlations"))
+    else:
+        print_table("ANOVA", _with_small_p(result.anova))
+        print_table("MANOVA", _with_small_p(result.manova))
+        _print_top("Correlations", _with_small_p(result.correlations.sort_values("p")))
+    _finish(result.notes, result.skipped)
+
+
+def _turns(angles: list[str] | None) -> dict[str, float]:
+    try:
+        pairs = (angle.rsplit("=", 1) for angle in angles or ())
+        return {column: abs(float(turn)) for column, turn in pairs}
+    except ValueError:
+        raise typer.BadParameter("Write it as direction=360.", param_hint="--angle") from None
+
+
+def _as_json(result: Any, tables: str) -> dict[str, Any]:
+    content = {name: getattr(result, name).to_dict("records") for name in tables.split()}
+    return content | {"notes": result.notes, "skipped": [item.reason for item in result.skipped]}
+
+
+def _with_small_p(table: "pd.DataFrame") -> "pd.DataFrame":
+    columns = table.columns.intersection(["p", "p_holm"])
+    return table.assign(**{p: table[p].map("{:.3g}".format, na_action="ignore") for p in columns})
+
+
+def _print_top(title: str, table: "pd.DataFrame") -> None:
+    part = f" ({_ROWS_SHOWN} of {len(table):,})" if len(table) > _ROWS_SHOWN else ""
+    print_table(title + part, table.head(_ROWS_SHOWN))
+
+
+def _finish(notes: list[str], skipped: list) -> None:
+    for note in notes:
+        warn(note)
+    exit_if_skipped(skipped)

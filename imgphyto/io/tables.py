@@ -4,7 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from pathlib import Path
+from typing import overload
 
 import charset_normalizer
 import numpy as np
@@ -74,6 +76,10 @@ def read_text(source: str | Path | bytes, *, name: str | None = None) -> str:
     return str(match).lstrip("\ufeff")
 
 
+@overload
+def find_column(table: pd.DataFrame, *names: str, source: str) -> str: ...
+@overload
+def find_column(table: pd.DataFrame, *names: str, source: str, required: bool) -> str | None: ...
 def find_column(table: pd.DataFrame, *names: str, source: str, required: bool = True) -> str | None:
     """Return the column with the first of `names`, ignoring case, spaces and underscores."""
     for name in names:
@@ -93,8 +99,10 @@ def find_column(table: pd.DataFrame, *names: str, source: str, required: bool = 
 
 def column_numbers(table: pd.DataFrame, column: str, *, source: str) -> NDArray[np.float64]:
     """Return a column as floats with NaN in its gaps, or name the cell that is not a number."""
-    numbers = pd.to_numeric(table[column], errors="coerce")
-    words = table[column][numbers.isna() & table[column].notna()]
+    if pd.api.types.is_numeric_dtype(values := table[column]):
+        return values.to_numpy(dtype=float, na_value=np.nan)
+    numbers = pd.to_numeric(values, errors="coerce")
+    words = values[numbers.isna() & values.notna()]
     if len(words):
         # Numbers with decimal commas stay text beside a word, and are not the cause.
         word = max(words.astype(str), key=lambda cell: not re.fullmatch(r"[-+\d.,]+", cell))
@@ -110,6 +118,7 @@ def table_name(source: Table | bytes) -> str:
     return str(source) if isinstance(source, str | Path) else "The table"
 
 
+@lru_cache(maxsize=1 << 16)
 def column_key(name: object) -> str:
     """What is left of a column's name when case, spaces and underscores are ignored."""
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", str(name))).casefold()

@@ -1,0 +1,145 @@
+"""Spectra, photo measures and class concentrations, brought together by sample."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.io.dates import parse_dates
+from imgphyto.io.tables import Table, column_numbers, find_column, read_table, table_name
+from imgphyto.records.errors import InputError
+from imgphyto.stats.angles import Angles, full_turn
+from imgphyto.stats.selection import Names, split_names
+from imgphyto.stats.variables import holds_dates, holds_words
+
+Tables = Table | Sequence[Table]
+
+_IDS = ("sample", "subject", "photo", "id")
+# A long table repeats its sample once for each value of these.
+_SPREAD_BY = ("class", "excitation", "emission", "wavelength")
+
+
+class Joined(NamedTuple):
+    table: pd.DataFrame
+    source: str
+    keys: list[str]
+    notes: list[str]
+
+
+def join(table: Table, *others: Table, on: Names = "sample") -> pd.DataFrame:
+    """Add the columns of `others` to each row of `table` that has the same `on`.
+
+    A table with a row for each class or wavelength gets a column for each. Repeated rows are
+    averaged, hue as an angle. What was done, and what found no partner, is in `attrs["notes"]`.
+    """
+    joined = read_joined(table, others, on=on)
+    joined.table.attrs["notes"] = joined.notes
+    return joined.table
+
+
+def read_joined(
+    table: Table, others: Tables, *, on: Names, text: Names = (), angles: Angles | None = None
+) -> Joined:
+    source, others = table_name(table), several(others)
+    text = [*_IDS, *split_names(text), *split_names(on)]
+    left = read_table(table, text=text)
+    if left.empty:
+        raise InputError(f"{source} has no rows.")
+    keys = [find_column(left, key, source=source) for key in split_names(on)] if others else []
+    notes: list[str] = []
+    for number, other in enumerate(others, start=2):
+        name = f"table{number}" if isinstance(other, pd.DataFrame) else str(other)
+        right = read_table(other, text=text, name=name)
+        right = right.rename(columns={find_column(right, key, source=name): key for key in keys})
+        right = right.drop(columns=keys).set_index(_key(right, keys, name))
+        right = _row_for_each_key(right, angles or {}, name, notes)
+        wanted = _key(left, keys, source)
+        _report_unmatched(wanted, right.index, source, name, notes)
+        taken = [c for c in right if find_column(left, c, source=source, required=False)]
+        right = right.rename(columns={column: f"{Path(name).stem}.{column}" for column in taken})
+        left = pd.concat([left, right.reindex(wanted).reset_index(drop=True)], axis=1)
+        left = read_table(left, name=f"{source} joined with {name}")
+    return Joined(left, f"{source} with its joined tables" if others else source, keys, notes)
+
+
+def several(tables: Tables) -> list[Table]:
+    return [tables] if isinstance(tables, str | Path | pd.DataFrame) else list(tables)
+
+
+def _key(table: pd.DataFrame, keys: list[str], source: str) -> pd.Index:
+    parts = []
+    for key in keys:
+        values = table[key]
+        if holds_dates(values) or key.lower() == "date":
+            values = parse_dates(values, source=f"{source}, column {key!r}")
+            values = values.dt.strftime("%Y-%m-%d %H:%M:%S").str.removesuffix(" 00:00:00")
+        parts.append(values.astype("string"))
+    return pd.Index(parts[0].str.cat(parts[1:], sep=" / ") if parts[1:] else parts[0]).rename(None)
+
+
+def _row_for_each_key(
+    table: pd.DataFrame, angles: Angles, source: str, notes: list[str]
+) -> pd.DataFrame:
+    if table.index.hasnans:
+        notes.append(f"{source}: {table.index.isna().sum():,} rows have nothing to be joined by.")
+        table = table[table.index.notna()]
+    if table.index.is_unique:
+        return table
+    table = table.dropna(axis=1, how="all")
+    found = (find_column(table, name, source=source, required=False) for name in _SPREAD_BY)
+    spread = [name for name in found if name]
+    groups = [table.index, *(table[name].to_numpy() for name in spread)]
+    means = _means(table.drop(columns=spread), groups, angles, source)
+    if len(means) < len(table):
+        notes.append(f"{source}: {len(table):,} rows were averaged into {len(means):,}.")
+    measures = means.select_dtypes("number")
+    words = _agreed(table.drop(columns=[*spread, *measures.columns]), [table.index])
+    if spread and measures.shape[1]:
+        measures = measures.unstack(list(range(1, len(groups)))).sort_index(axis=1)
+        is_spectrum = measures.columns.levshape[0] == 1 and spread[0].lower() != "class"
+        measures.columns = [_spread_name(name, is_spectrum) for name in measures.columns]
+    return pd.concat([words, measures], axis=1) if measures.shape[1] else words
+
+
+def _means(table: pd.DataFrame, groups: list, angles: Angles, source: str) -> pd.DataFrame:
+    ids = {find_column(table, name, source=source, required=False) for name in _IDS}
+    names = [name for name in table if name not in ids and not holds_words(table[name])]
+    numbers = pd.DataFrame(
+        {name: column_numbers(table, name, source=source) for name in names}, index=table.index
+    )
+    means = numbers.groupby(groups, dropna=False).mean()
+    for name in names:
+        if turn := full_turn(name, numbers[name].to_numpy(), angles, source=source):
+            radians = 2 * np.pi * numbers[name] / turn
+            sin, cos = (f(radians).groupby(groups, dropna=False).mean() for f in (np.sin, np.cos))
+            means[name] = np.arctan2(sin, cos) * turn / (2 * np.pi) % turn
+    return means
+
+
+def _agreed(words: pd.DataFrame, groups: list) -> pd.DataFrame:
+    """Keep a word only where all the rows of a sample have the same one."""
+    grouped = words.groupby(groups)
+    return grouped.first().where(grouped.nunique() == 1)
+
+
+def _spread_name(parts: tuple, is_spectrum: bool) -> str:
+    place = "/".join(f"{part:.10g}" if isinstance(part, float) else str(part) for part in parts[1:])
+    return place if is_spectrum else f"{place}_{parts[0]}"
+
+
+def _report_unmatched(
+    wanted: pd.Index, offered: pd.Index, source: str, name: str, notes: list[str]
+) -> None:
+    if not wanted.isin(offered).any():
+        raise InputError(
+            f"No row of {name} matches a row of {source}: one has {list(offered[:3])}, "
+            f"the other {list(wanted[:3])}. Name the column that they share with --on."
+        )
+    for ours, theirs, owner, other in (
+        (wanted, offered, source, name),
+        (offered, wanted, name, source),
+    ):
+        if len(alone := ours[~ours.isin(theirs)]):
+            notes.append(f"{owner}: {len(alone):,} not found in {other}, such as {alone[0]!r}.")

@@ -1,0 +1,94 @@
+"""What `pls` and `anova` return, and how it is written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.table_writer import write_run_record, write_table
+from imgphyto.records.errors import InputError, Skipped
+
+if TYPE_CHECKING:
+    from imgphyto.stats.model import PlsModel
+
+
+@dataclass(frozen=True)
+class PlsResult:
+    """`r2` and `q2` are means over the responses. docs/stats/reference.md lists the columns."""
+
+    model: "PlsModel"
+    components: int
+    r2: float
+    q2: float
+    responses: pd.DataFrame
+    validation: pd.DataFrame
+    coefficients: pd.DataFrame
+    variables: pd.DataFrame
+    rows: pd.DataFrame
+    notes: list[str]
+    skipped: list[Skipped]
+
+    @property
+    def vip(self) -> pd.Series:
+        return self.variables.set_index("variable")["vip"].dropna()
+
+    @property
+    def outliers(self) -> pd.DataFrame:
+        return self.rows.loc[self.rows["outlier"], ["row", "flags"]]
+
+
+@dataclass(frozen=True)
+class AnovaResult:
+    anova: pd.DataFrame
+    manova: pd.DataFrame
+    correlations: pd.DataFrame
+    notes: list[str]
+    skipped: list[Skipped]
+
+
+def tables_of(result: PlsResult | AnovaResult) -> dict[str, pd.DataFrame]:
+    return {name: item for name, item in vars(result).items() if isinstance(item, pd.DataFrame)}
+
+
+def write_tables(
+    result: PlsResult | AnovaResult, folder: Path, inputs: list, settings: Mapping[str, Any]
+) -> None:
+    if folder.is_file() or folder.suffix.lower() in (".csv", ".parquet"):
+        raise InputError(f"{folder} names a file, but there are several tables. Name a folder.")
+    files = {folder / f"{name}.csv": table for name, table in tables_of(result).items()}
+    for path in files:
+        refuse_overwriting_input(path, *inputs)
+    for path, table in files.items():
+        write_table(table, path)
+    remarks = {"notes": result.notes, "skipped": [item.reason for item in result.skipped]}
+    write_run_record(folder, {"inputs": input_names(inputs), **settings, **remarks})
+
+
+def input_names(inputs: list) -> list[str]:
+    return ["DataFrame" if isinstance(item, pd.DataFrame) else str(item) for item in inputs]
+
+
+def skipped_rows(gaps: np.ndarray, source: str) -> list[Skipped]:
+    return [
+        Skipped(f"row {row + 1}", f"{source}, row {row + 1} below the header, has {gaps[row]}.")
+        for row in np.flatnonzero(gaps != "")
+    ]
+
+
+def beside_their_rows(
+    table: pd.DataFrame, computed: pd.DataFrame, gaps: np.ndarray, unusual: Mapping[str, pd.Series]
+) -> pd.DataFrame:
+    """Put what was `computed` for the whole rows beside all of `table`, and flag the rest."""
+    whole = np.flatnonzero(gaps == "")
+    flags, outlier = gaps.copy(), np.zeros(len(gaps), bool)
+    for reason, found in unusual.items():
+        rows = whole[np.asarray(found)]
+        flags[rows] += np.where(outlier[rows], f"; {reason}", reason).astype(object)
+        outlier[rows] = True
+    added = computed.set_axis(whole).reindex(table.index).assign(outlier=outlier, flags=flags)
+    kept = table.rename(columns={name: f"input.{name}" for name in ["row", *added.columns]})
+    return pd.concat([pd.Series(table.index + 1, name="row"), kept, added], axis=1)

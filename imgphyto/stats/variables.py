@@ -1,0 +1,127 @@
+"""How a column of numbers, hues, dates or categories becomes numbers to compute with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.io.dates import parse_dates
+from imgphyto.io.table_layout import is_number
+from imgphyto.io.tables import column_numbers, find_column
+from imgphyto.records.errors import InputError
+from imgphyto.stats.angles import Angles, Floats, full_turn, unroll, widest_gap
+
+MAX_LEVELS = 1000
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    rf"(?i)\d{{1,4}}[-/. ]+(?:\d\d?|{_MONTH})[-/. ]+\d{{1,4}}(?:[T ].*)?|{_MONTH} \d\d?,? \d{{4}}.*"
+)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column and its coding. It is stored in PLS models."""
+
+    name: str
+    levels: tuple[str, ...] = ()
+    is_date: bool = False
+    turn: float = 0
+    """The size of a full turn, if the column is an angle."""
+    cut: float | None = None
+    """Where the circle is opened into a line. An angle without one becomes a cosine and a sine."""
+
+    @property
+    def labels(self) -> list[str]:
+        if self.levels:
+            return [f"{self.name}={level}" for level in self.levels]
+        if self.turn and self.cut is None:
+            return [f"cos({self.name})", f"sin({self.name})"]
+        return [self.name]
+
+    def encode(self, table: pd.DataFrame, source: str) -> Floats:
+        """Return one column for each label. Gaps and unknown categories are NaN."""
+        column = find_column(table, self.name, source=source)
+        if self.levels:
+            codes = pd.Index(self.levels).get_indexer(table[column].astype(str))[:, None]
+            return np.where(codes < 0, np.nan, codes == np.arange(len(self.levels)))
+        if self.is_date:
+            dates = parse_dates(table[column], source=f"{source}, column {column!r}")
+            return ((dates - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()[:, None]
+        values = column_numbers(table, column, source=source)[:, None]
+        values = np.where(np.isfinite(values), values, np.nan)
+        if not self.turn:
+            return values
+        if self.cut is not None:
+            return unroll(values, self.turn, self.cut)
+        radians = 2 * np.pi * values / self.turn
+        return np.hstack([np.cos(radians), np.sin(radians)])
+
+
+def measurement(table: pd.DataFrame, name: str, angles: Angles, *, source: str) -> Variable:
+    """Code a column as one number a row."""
+    if holds_dates(table[name]):
+        return Variable(name, is_date=True)
+    values = column_numbers(table, name, source=source)
+    turn = full_turn(name, values, angles, source=source) if np.isfinite(values).any() else 0
+    return Variable(name, turn=turn, cut=widest_gap(values, turn)[0] if turn else None)
+
+
+def predictor(table: pd.DataFrame, name: str, angles: Angles, *, source: str) -> Variable:
+    """Code a column as a measurement or, where one number will not do, as several."""
+    if holds_words(table[name]) and not holds_dates(table[name]):
+        return category(table, name, source=source)
+    variable = measurement(table, name, angles, source=source)
+    if fills_circle(variable, table, source):
+        return Variable(name, turn=variable.turn)
+    return variable
+
+
+def category(table: pd.DataFrame, name: str, *, source: str) -> Variable:
+    values = table[name].dropna().astype(str)
+    levels = sorted(values.unique())
+    if len(levels) > MAX_LEVELS or len(levels) == len(values) > 1:
+        raise InputError(
+            f"{source}, column {name!r}, has {len(levels):,} different values in {len(values):,} "
+            "rows, too many to be categories. Leave it out."
+        )
+    spellings: dict[str, str] = {}
+    for level in levels:
+        if (twin := spellings.setdefault(level.lower(), level)) != level and len(level) > 2:
+            raise InputError(
+                f"{source}, column {name!r}, has both {twin!r} and {level!r}. Spell them alike."
+            )
+    return Variable(name, levels=tuple(levels))
+
+
+def fills_circle(variable: Variable, table: pd.DataFrame, source: str) -> bool:
+    """Whether an angle leaves no quarter turn empty, so that any cut parts near neighbours."""
+    if not variable.turn:
+        return False
+    return widest_gap(variable.encode(table, source), variable.turn)[1] < variable.turn / 4
+
+
+def holds_words(column: pd.Series) -> bool:
+    """Whether most cells are not numbers. A few words among numbers are a fault, not categories."""
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    cells = column.dropna().astype(str).value_counts()
+    return bool(2 * cells[[is_number(cell) for cell in cells.index]].sum() < cells.sum())
+
+
+def holds_dates(column: pd.Series) -> bool:
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    return bool(column.dropna().drop_duplicates().astype(str).str.fullmatch(_DATE).mean() > 0.5)
+
+
+def stated_angles(table: pd.DataFrame, angles: Angles | None, source: str) -> Angles:
+    return {find_column(table, name, source=source): turn for name, turn in (angles or {}).items()}
+
+
+def gap_flags(variables: list[Variable], blocks: list[Floats]) -> np.ndarray:
+    """Say for each row which is the first variable that it lacks, or nothing if it is whole."""
+    flags = np.full(len(blocks[0]), "", dtype=object)
+    for variable, block in zip(reversed(variables), reversed(blocks), strict=True):
+        lacking = "no known value" if variable.levels else "no value"
+        flags[np.isnan(block).any(axis=1)] = f"{lacking} for {variable.name}"
+    return flags

@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from imgphyto import stats
+from imgphyto.records.errors import InputError
+
+SAMPLES = pd.DataFrame({"Sample": ["007", "7", "8"], "depth": [1, 2, 3]})
+
+
+def test_rows_meet_by_name_and_none_is_lost():
+    other = pd.DataFrame({"sample": ["9", "7", "007"], "PC1": [0.9, 0.7, 0.1], "depth": 5})
+    joined = stats.join(SAMPLES, other)
+    assert list(joined.columns) == ["Sample", "depth", "PC1", "table2.depth"]
+    np.testing.assert_array_equal(joined["PC1"], [0.1, 0.7, np.nan])
+    assert [note[-4:] for note in joined.attrs["notes"]] == ["'8'.", "'9'."]
+
+
+def test_classes_become_columns():
+    counts = pd.DataFrame(
+        {"sample": ["7", "7", "8", "8"], "class": ["a", "b", "b", "a"], "per_ml": [1, 2, 3, 4]}
+    )
+    joined = stats.join(SAMPLES, counts)
+    assert joined[["a_per_ml", "b_per_ml"]][1:].to_numpy().tolist() == [[1, 2], [4, 3]]
+
+
+@pytest.mark.parametrize(
+    ("excitation", "names"), [(np.nan, ["680", "700.5"]), (470.0, ["470/680", "470/700.5"])]
+)
+def test_tidy_spectra_become_columns(excitation, names):
+    spectra = pd.DataFrame(
+        {"sample": "7", "excitation": excitation, "emission": [700.5, 680], "intensity": [2, 1]}
+    )
+    assert stats.join(SAMPLES, spectra).iloc[1, 2:].to_dict() == {names[0]: 1, names[1]: 2}
+
+
+def test_repeated_views_are_averaged_with_hue_as_an_angle():
+    views = pd.DataFrame({"sample": "7", "hue_deg": [350, 20], "area": [1, 3], "site": "reef"})
+    row = stats.join(SAMPLES, views).iloc[1]
+    assert (row["hue_deg"], row["area"], row["site"]) == (pytest.approx(5), 2, "reef")
+
+
+def test_dates_match_however_they_are_spelled():
+    left = pd.DataFrame({"subject": "a", "date": ["2024-03-14", "2024-03-15"]})
+    right = pd.DataFrame({"Subject": "a", "Date": ["15/03/2024", "14/03/2024"], "fvfm": [2, 1]})
+    assert stats.join(left, right, on="subject,date")["fvfm"].tolist() == [1, 2]
+
+
+def test_tables_that_share_no_sample_are_refused():
+    with pytest.raises(InputError, match="No row of table2 matches"):
+        stats.join(SAMPLES, pd.DataFrame({"sample": ["x"], "a": 1}))
+
+
+def test_spectra_predict_a_photo_measure(cli, algae, tmp_path):
+    bands = np.arange(600, 750)
+    spectra = pd.DataFrame(
+        np.outer(algae["fvfm"], np.exp(-(((bands - 680) / 40) ** 2))), None, bands
+    )
+    spectra.assign(sample=algae["sample"])[::-1].to_csv(tmp_path / "spectra.csv", index=False)
+    algae.to_csv(tmp_path / "photos.csv", index=False)
+    options = ["--join", tmp_path / "spectra.csv", "--x", "650:699", "--y", "hue_deg", "--json"]
+    result = json.loads(cli("stats", "pls", tmp_path / "photos.csv", *options).out)
+    assert (len(result["vip"]), result["components"]) == (50, 1)
+    assert result["q2"] > 0.99
