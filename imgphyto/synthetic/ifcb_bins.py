@@ -1,0 +1,47 @@
+"""Synthetic raw data: bins and class folders, laid out as an instrument and a lab would."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from imgphyto.synthetic.plankton import CLASSES, draw_plankton
+
+
+def write_bin(
+    folder: Path,
+    name: str,
+    images: Sequence[NDArray[np.uint8]],
+    *,
+    run_s: float = 1200.0,
+    inhibit_s: float = 60.0,
+    header: Mapping[str, object] | None = None,
+) -> Path:
+    """Write a new-style bin, such as D20240501T080756_IFCB202, and return its .roi's path."""
+    fields = {"softwareVersion": "synthetic", "runTime": run_s, "inhibitTime": inhibit_s}
+    fields |= {"SyringeSampleVolume": 5, "roiCount": len(images), **(header or {})}
+    adc = np.zeros((len(images), 24))
+    elapsed = np.linspace(0, 1, len(images) + 1)[1:]
+    adc[:, 0] = np.arange(1, len(images) + 1)
+    adc[:, 1] = adc[:, 11] = adc[:, 12] = adc[:, 22] = elapsed * run_s
+    adc[:, 23] = elapsed * inhibit_s
+    adc[:, 15:17] = np.reshape([image.shape[::-1] for image in images], (-1, 2))
+    adc[:, 17] = np.cumsum([0, *(image.size for image in images)])[:-1]
+    folder.mkdir(parents=True, exist_ok=True)
+    text = "".join(f"{key}: {value}\n" for key, value in fields.items())
+    (folder / f"{name}.hdr").write_text(text, encoding="utf-8")
+    np.savetxt(folder / f"{name}.adc", adc, "%.10g", ",")
+    (folder / f"{name}.roi").write_bytes(b"".join(image.tobytes() for image in images))
+    return folder / f"{name}.roi"
+
+
+def write_class_folders(folder: Path, per_class: int, rng: np.random.Generator) -> Path:
+    """Write a folder of PNG images for each synthetic class."""
+    for name in CLASSES:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for _ in range(per_class):
+            image = Image.fromarray(draw_plankton(name, rng))
+            image.save(folder / name / f"{rng.integers(1 << 40):010x}.png")
+    return folder
