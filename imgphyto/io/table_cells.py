@@ -31,7 +31,14 @@ def text_rows(text: str, source: str) -> list[list[str]]:
 
 def text_cells(text: str, source: str) -> Cells:
     """Cut delimited text into its header and the columns below."""
-    separator, text = find_separator(text)
+    cells = _cut(*find_separator(text), source)
+    for column in cells.columns if text.count('"') % 2 else []:
+        if len(column) and "\n" in (last := column[-1].as_py().strip()):
+            raise InputError(f"{source}: the quote before {last.splitlines()[0]!r} is not closed.")
+    return cells
+
+
+def _cut(separator: str, text: str, source: str) -> Cells:
     head = _split(text, separator, source, limit=HEAD_ROWS)
     body_start, header = head[_header_index([cells for _, cells in head], source)]
     body = text[body_start:].encode()
@@ -64,7 +71,7 @@ def grid_cells(rows: Sequence[list[str]], source: str, separator: str = ",") -> 
 
 
 def sheet_rows(content: bytes, source: str) -> list[list[str]]:
-    """Return the first visible sheet that holds anything. Dates come out in ISO form."""
+    """Return the first visible sheet with a table, or else with any text. Dates come out in ISO form."""
     import openpyxl
 
     try:
@@ -73,17 +80,20 @@ def sheet_rows(content: bytes, source: str) -> list[list[str]]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # About styles, which are not read.
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            for sheet in book.worksheets:
+            notes: list[list[str]] = []
+            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
                 sheet.reset_dimensions()  # Some programs record them wrongly.
                 rows = [_as_text(row) for row in sheet.iter_rows(values_only=True)]
-                if sheet.sheet_state == "visible" and any(map(any, rows)):
-                    width = max(map(len, rows))
-                    return [row + [""] * (width - len(row)) if row else row for row in rows]
+                width = max(map(len, rows), default=0)
+                rows = [row + [""] * (width - len(row)) if any(row) else [] for row in rows]
+                if sum(sum(map(bool, row)) > 1 for row in rows) > 1:
+                    return rows
+                notes = notes if any(notes) else rows
     except InputError:
         raise
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
         raise InputError(f"{source} is not an Excel workbook, or is damaged ({error}).") from error
-    return []
+    return notes
 
 
 def check_size(size: int, source: str) -> None:

@@ -27,13 +27,17 @@ def typed_columns(
     spelled = {}
     columns = {}
     for name, column in cells.items():
-        # In a file that commas divide, a point can only be the decimal mark.
+        # In a file that commas divide, a point is the decimal mark.
         plain = _plain_numbers(column) if separator == "," and name not in text else None
         columns[name] = without_apostrophes(column) if plain is None else plain
         if plain is None and name not in text and (digits := _digits(column)) is not None:
             spelled[name] = digits
     marks = {name: _possible_marks(column) for name, column in spelled.items()}
     seen = {mark for mark in marks.values() if len(mark) == 1}
+    with_commas = (spelled[name] for name in spelled if marks[name] == ",")
+    if separator == "," and any(_first_with(column, ".") for column in with_commas):
+        # 1.234,5 shows that points set off thousands after all.
+        return typed_columns(cells, text=text, separator=";", source=source)
     if separator == "," and any(map(_has_fractions, columns.values())):
         seen.add(".")
     for name, column in spelled.items():

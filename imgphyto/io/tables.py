@@ -2,25 +2,24 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import overload
+from typing import TypeAlias, overload
 
 import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from imgphyto.io.table_cells import Cells, check_size, grid_cells, sheet_rows, text_cells, text_rows
-from imgphyto.io.table_values import MISSING, typed_columns, without_apostrophes
+from imgphyto.io.table_cells import check_size, grid_cells, sheet_rows, text_cells, text_rows
+from imgphyto.io.table_columns import distinct_names, named_columns
+from imgphyto.io.table_values import typed_columns
 from imgphyto.records.errors import InputError
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp932"]
 _XLSX, _XLS, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
@@ -44,7 +43,7 @@ def read_table(
         cells = grid_cells(sheet_rows(content, name), name)
     else:
         cells = text_cells(read_text(content, name=name), name)
-    columns = _named_columns(cells, name)
+    columns = named_columns(cells, name)
     as_text = _matching(columns, text)
     typed = typed_columns(columns, text=as_text, separator=cells.separator, source=name)
     return pa.table(typed).to_pandas(use_threads=False)
@@ -150,51 +149,9 @@ def _parquet(content: bytes, name: str) -> pd.DataFrame:
 def _tidy_frame(frame: pd.DataFrame, text: Collection[str], name: str) -> pd.DataFrame:
     index_is_data = all(level and level not in frame.columns for level in frame.index.names)
     table = frame.reset_index(drop=not index_is_data)
-    table.columns = _distinct([str(column).strip() for column in table.columns], name)
+    table.columns = distinct_names([str(column).strip() for column in table.columns], name)
     for column in _matching(table.columns, text):
         values = table[column]
         # Ids that a gap has made floats are still 7, not 7.0.
         table[column] = values.convert_dtypes().astype(str).where(values.notna())
     return table
-
-
-def _named_columns(cells: Cells, name: str) -> dict[str, pa.Array]:
-    """Name the columns, and drop rows and unnamed columns that hold nothing."""
-    missing, gap = pa.array(MISSING), pa.scalar(None, pa.string())
-    titles, columns = [], []
-    header = without_apostrophes(pa.array(cells.header, pa.string())).to_pylist()
-    for title, column in zip(header, map(pc.utf8_trim_whitespace, cells.columns), strict=True):
-        if title or pc.any(pc.not_equal(column, "")).as_py():
-            titles.append(title)
-            columns.append(column)
-    idle = _idle_rows(titles, columns)
-    if len(idle):
-        kept = np.delete(np.arange(len(columns[0])), idle)
-        columns = [column.take(kept) for column in columns]
-    unnamed = (f"unnamed{'_' * count}" for count in range(len(titles)))
-    titles = _distinct([title or next(unnamed) for title in titles], name)
-    return {
-        title: pc.if_else(pc.is_in(column, missing), gap, column)
-        for title, column in zip(titles, columns, strict=True)
-    }
-
-
-def _idle_rows(titles: list[str], columns: list[pa.Array]) -> NDArray[np.intp]:
-    """Find rows that are empty, hold only a `# remark`, or repeat the header."""
-    first = columns[0]
-    is_remark = pc.starts_with(first, "# ")
-    blank = pc.indices_nonzero(pc.or_(pc.equal(first, ""), is_remark))
-    repeats = pc.indices_nonzero(pc.equal(first, titles[0]))
-    for title, column in zip(titles[1:], columns[1:], strict=True):
-        if not len(blank) + len(repeats):
-            break
-        blank = blank.filter(pc.equal(column.take(blank), ""))
-        repeats = repeats.filter(pc.equal(column.take(repeats), title))
-    return np.union1d(blank, repeats).astype(np.intp)
-
-
-def _distinct(titles: list[str], name: str) -> list[str]:
-    for title, count in Counter(titles).items():
-        if count > 1:
-            raise InputError(f"{name} has {count} columns named {title!r}. Keep or rename one.")
-    return titles

@@ -60,7 +60,7 @@ class PSVMClassifier(ClassifierMixin, BaseEstimator):
             weights, self.intercept_[row] = self._fit_pair(K, 2.0 * (codes[members] == pair[1]) - 1)
             self.coef_[row, members if is_rbf else slice(None)] = weights
         if is_rbf:
-            used = self.coef_.any(axis=0)
+            used = np.count_nonzero(self.coef_, axis=0) > 0
             used[0] |= not used.any()  # The kernel needs one vector even when all weights are 0.
             self.support_vectors_, self.coef_ = vectors[used], self.coef_[:, used]
         return self

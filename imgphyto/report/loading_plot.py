@@ -26,7 +26,9 @@ def save_loading_plot(
     for role, (label, colour, marker) in _ROLES.items():
         shown = variables[variables["role"] == role].set_index("variable")
         points = shown.reindex(columns=["loading_1", "loading_2"], fill_value=0.0)
-        axes.scatter(*points.to_numpy().T, s=22, color=colour, marker=marker, label=label)
+        axes.scatter(
+            "loading_1", "loading_2", data=points, s=22, color=colour, marker=marker, label=label
+        )
         for name, x, y in points.iloc[:: -(-len(points) // _NAMES_SHOWN)].itertuples():
             # With one component all points share a line, and upright names stay apart.
             axes.annotate(
@@ -40,11 +42,11 @@ def save_loading_plot(
                 fontsize=9,
                 parse_math=False,
             )
-    setters = (axes.set_xlabel, axes.set_ylabel)
-    for number, (label_axis, x, y) in enumerate(
-        zip(setters, x_explained, y_explained, strict=False), start=1
+    both = (axes.xaxis, axes.yaxis)
+    for number, (axis, x, y) in enumerate(
+        zip(both, x_explained, y_explained, strict=False), start=1
     ):
-        label_axis(f"Component {number} ({x:.0%} of X, {y:.0%} of Y)")
+        axis.set_label_text(f"Component {number} ({x:.0%} of X, {y:.0%} of Y)")
     axes.legend(loc="upper left", frameon=False)
     with whole_file(path) as draft:
         figure.savefig(draft, dpi=150)

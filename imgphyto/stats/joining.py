@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,9 @@ from imgphyto.io.tables import Table, column_numbers, find_column, read_table, t
 from imgphyto.records.errors import InputError
 from imgphyto.stats.angles import Angles, full_turn
 from imgphyto.stats.selection import Names, split_names
-from imgphyto.stats.variables import holds_dates, holds_words
+from imgphyto.stats.variables import holds_dates, holds_words, plain_text
 
-Tables = Table | Sequence[Table]
+Tables: TypeAlias = Table | Sequence[Table]
 
 _IDS = ("sample", "subject", "photo", "id")
 # A long table repeats its sample once for each value of these.
@@ -75,7 +75,7 @@ def _key(table: pd.DataFrame, keys: list[str], source: str) -> pd.Index:
         if holds_dates(values) or key.lower() == "date":
             values = parse_dates(values, source=f"{source}, column {key!r}")
             values = values.dt.strftime("%Y-%m-%d %H:%M:%S").str.removesuffix(" 00:00:00")
-        parts.append(values.astype("string"))
+        parts.append(plain_text(values))
     return pd.Index(parts[0].str.cat(parts[1:], sep=" / ") if parts[1:] else parts[0]).rename(None)
 
 

@@ -86,7 +86,13 @@ def pls(
         skipped=skipped_rows(seen.gaps, data.source),
     )
     if output is not None:
-        settings = {"x": listed(x), "y": listed(y), "group": group, "on": on, "angles": angles}
+        settings: dict = {
+            "x": listed(x),
+            "y": listed(y),
+            "group": group,
+            "on": on,
+            "angles": angles,
+        }
         settings |= {"squares": squares, "interactions": interactions, "terms": terms}
         settings |= {"components": components, "scale": scale, "folds": len(splits), "seed": seed}
         _write(result, Path(output), [table, *several(join)], settings)

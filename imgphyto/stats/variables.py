@@ -42,7 +42,7 @@ class Variable:
         """Return one column for each label. Gaps and unknown categories are NaN."""
         column = find_column(table, self.name, source=source)
         if self.levels:
-            codes = pd.Index(self.levels).get_indexer(table[column].astype(str))[:, None]
+            codes = pd.Index(self.levels).get_indexer(plain_text(table[column]))[:, None]
             return np.where(codes < 0, np.nan, codes == np.arange(len(self.levels)))
         if self.is_date:
             dates = parse_dates(table[column], source=f"{source}, column {column!r}")
@@ -77,7 +77,7 @@ def predictor(table: pd.DataFrame, name: str, angles: Angles, *, source: str) ->
 
 
 def category(table: pd.DataFrame, name: str, *, source: str) -> Variable:
-    values = table[name].dropna().astype(str)
+    values = plain_text(table[name]).dropna()
     levels = sorted(values.unique())
     if len(levels) > MAX_LEVELS or len(levels) == len(values) > 1:
         raise InputError(
@@ -86,11 +86,18 @@ def category(table: pd.DataFrame, name: str, *, source: str) -> Variable:
         )
     spellings: dict[str, str] = {}
     for level in levels:
-        if (twin := spellings.setdefault(level.lower(), level)) != level and len(level) > 2:
+        if (twin := spellings.setdefault(level.lower().rstrip("."), level)) != level and len(
+            level
+        ) > 2:
             raise InputError(
                 f"{source}, column {name!r}, has both {twin!r} and {level!r}. Spell them alike."
             )
     return Variable(name, levels=tuple(levels))
+
+
+def plain_text(column: pd.Series) -> pd.Series:
+    """Make words that look the same equal, such as the two encodings of an accent."""
+    return column.astype("string").str.normalize("NFKC")
 
 
 def fills_circle(variable: Variable, table: pd.DataFrame, source: str) -> bool:

@@ -85,7 +85,7 @@ def anova(
         skipped=skipped_rows(gaps, data.source),
     )
     if output is not None:
-        settings = {"x": x, "y": y, "covariates": covariates, "group": grouping, "on": on}
+        settings: dict = {"x": x, "y": y, "covariates": covariates, "group": grouping, "on": on}
         settings |= {"interactions": interactions, "angles": angles}
         write_tables(result, Path(output), [table, *several(join)], settings)
     return result

@@ -31,6 +31,9 @@ SPELLINGS = {
     "remarks": "# one, two, three\nid,size,count\na,1.5,3\n# checked\nb,-2.25,4000\n",
     "margins": ",,,,\n,id,size,count,\n,a,1.5,3,\n,b,-2.25,4000,\n",
     "trailing separators": "id,size,count\na,1.5,3,\nb,-2.25,4000,\n",
+    "units": "id,size,count\n,mm,cells\na,1.5,3\nb,-2.25,4000\n",
+    "units in brackets": "id,size,count\n,(mm),\na,1.5,3\nb,-2.25,4000\n",
+    "totals": "id,size,count\na,1.5,3\nb,-2.25,4000\nTotal,-0.75,4003\n",
     "joined files": "id,size,count\na,1.5,3\nid,size,count\nb,-2.25,4000\n",
 }
 
@@ -84,6 +87,7 @@ def test_gaps_leave_a_column_numeric_and_words_are_kept():
         (b"ids,n\n1082 1071,3\n", {"ids": ["1082 1071"], "n": [3]}),
         (b"a\tb\nr1\t1.5\t2\nr2\t3\t4\n", {"unnamed": ["r1", "r2"], "a": [1.5, 3], "b": [2, 4]}),
         (b",400,410\ns,1,2\n", {"unnamed": ["s"], "400": [1], "410": [2]}),
+        (b'a,b\n"1.234,5",1.200\n', {"a": [1234.5], "b": [1200]}),
         (b"Title\na,b\n", {"a": [], "b": []}),
     ],
 )
@@ -98,6 +102,7 @@ def test_awkward_layouts(content, expected):
         (b'a,b\n"1,234",2\n', "1,234 may set off decimals or thousands"),
         (b"a;b\n1,5;2\n2.5;3\n", "both 2.5 and 1,5"),
         (b"a,b\n1,2\n1,5,3\n4,5\n", "row 3, has 3 cells"),
+        (b'a,b\n1,"tank\n2,x\n3,y\n', "quote before 'tank' is not closed"),
         (b"a,a\n1,2\n", "2 columns named 'a'"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\0\0", "not a text file"),
         (b"PK\x03\x04 cut short", "not an Excel workbook"),
@@ -115,10 +120,12 @@ def test_an_oversized_table_is_refused(monkeypatch):
         read_table(b"a,b\n1,2\n")
 
 
-def test_excel_with_a_title(tmp_path):
+def test_excel_with_a_title_after_a_sheet_of_notes(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet()
     for row in [["Tanks"], [], ["id", 400, "date"], ["007", 1.234, datetime.date(2024, 2, 1)]]:
-        book.active.append(row)
+        sheet.append(row)
     book.save(tmp_path / "t.xlsx")
     table = read_table(tmp_path / "t.xlsx", text=["id"])
     assert table.to_dict("list") == {"id": ["007"], "400": [1.234], "date": ["2024-02-01"]}
