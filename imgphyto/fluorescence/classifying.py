@@ -1,0 +1,99 @@
+"""A trained model applied to new spectra."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.fluorescence.chains import vote
+from imgphyto.fluorescence.destination import Destination
+from imgphyto.fluorescence.loading import (
+    Sources,
+    combine,
+    each_run,
+    join_metadata,
+    list_sources,
+    load_runs,
+    metadata_column,
+)
+from imgphyto.fluorescence.model import SpectraModel, load_model
+from imgphyto.fluorescence.screening import as_skipped, screen
+from imgphyto.io.tables import Table
+from imgphyto.learn.evaluation import Evaluation
+from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.spectra import Spectra
+from imgphyto.spectral.resampling import reachable
+
+# A model may lack this share of its bands at the ends of an instrument's range.
+_MOST_UNREACHED = 0.03
+# Spectra go through the chains in pieces of this many readings, so that memory stays flat.
+_READINGS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class SpectraEvaluation(Evaluation):
+    """The scores, and the spectra that had no label or could not be classified."""
+
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+def classify(
+    spectra: Sources, model: SpectraModel | str | Path, *, output: str | Path | None = None
+) -> pd.DataFrame:
+    """Return sample, class and probability, then the spectra's own metadata.
+
+    A spectrum that is flat or mostly gaps keeps its row, with no class. `attrs["skipped"]` lists
+    those, and the files that could not be read.
+    """
+    sources = list_sources(spectra)
+    destination = Destination(output, model, *sources)
+    model = load_model(model)
+    seen, answers, skipped = _predict(sources, model)
+    table = answers.join(seen.metadata.drop(columns="sample"), rsuffix="_metadata")
+    destination.write(table, skipped, model=model.hash, chains=list(model.chains))
+    return table
+
+
+def evaluate(
+    spectra: Sources,
+    model: SpectraModel | str | Path,
+    *,
+    label: str | None = None,
+    metadata: Table | None = None,
+) -> SpectraEvaluation:
+    """Score a model against the column `label`, by default the one that it was trained on."""
+    model = load_model(model)
+    label = label or model.settings["label"]
+    seen, answers, skipped = _predict(spectra, model, label)
+    truth = metadata_column(join_metadata(seen, metadata, [label]), label)
+    answered = answers["class"].notna()
+    skipped += as_skipped(seen, np.where(truth.isna() & answered, f"has no {label}", ""))
+    scored = truth.notna() & answered
+    if not scored.any():
+        raise InputError(f"No spectrum can be scored. {skipped[-1].reason}")
+    scores = Evaluation.from_labels(truth[scored], answers["class"][scored])
+    return SpectraEvaluation(scores.classes, scores.confusion, skipped)
+
+
+def _predict(
+    sources: Sources, model: SpectraModel, label: str | None = None
+) -> tuple[Spectra, pd.DataFrame, list[Skipped]]:
+    def prepare(run: Spectra) -> Spectra:
+        if (~reachable(run.bands, model.bands)).mean() > _MOST_UNREACHED:
+            raise InputError(
+                f"{run.source} ({run.bands}) does not cover the model's wavelengths "
+                f"({model.bands}). Train a model on the range that both have."
+            )
+        # The model's bands already stand for its ranges and slices.
+        return replace(model.cleaning, excitation=None, emission=None).apply(run)
+
+    runs, skipped = load_runs(sources, text=[label], bands=model.bands)
+    spectra, faults = screen(combine(each_run(prepare, runs, skipped), skipped, model.bands))
+    classes, probability = np.full(len(spectra), None, object), np.full(len(spectra), np.nan)
+    usable, step = np.flatnonzero(faults == ""), max(_READINGS_AT_ONCE // len(model.bands), 64)
+    for start in range(0, len(usable), step):
+        rows = usable[start : start + step]
+        classes[rows], probability[rows] = vote(list(model.chains.values()), spectra.values[rows])
+    answers = {"sample": spectra.metadata["sample"], "class": classes, "probability": probability}
+    return spectra, pd.DataFrame(answers), skipped + as_skipped(spectra, faults)

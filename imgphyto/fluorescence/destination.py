@@ -1,0 +1,32 @@
+"""Where a job's table goes, with the record of what made it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
+from imgphyto.records.errors import Skipped
+
+
+class Destination:
+    """Made before the work starts, so that an output which cannot be written is refused early."""
+
+    def __init__(self, output: str | Path | None, *inputs: object) -> None:
+        self.output = output
+        self.inputs = [str(item) for item in inputs if isinstance(item, str | Path)]
+        if output is not None:
+            refuse_overwriting_input(check_table_path(output), *inputs)
+
+    def write(self, table: pd.DataFrame, skipped: Sequence[Skipped] = (), **settings: Any) -> None:
+        """Write the table if there is an output, and list `skipped` in its `attrs`."""
+        if self.output is not None:
+            write_table(table, self.output)
+            passed_over = [asdict(item) for item in skipped]
+            write_run_record(
+                self.output, {"inputs": self.inputs, **settings, "skipped": passed_over}
+            )
+        table.attrs["skipped"] = list(skipped)

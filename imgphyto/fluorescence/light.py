@@ -1,0 +1,74 @@
+"""Kd and reflectance spectra from profiles of irradiance, ready to classify or unmix."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.fluorescence.destination import Destination
+from imgphyto.fluorescence.loading import Sources, list_sources, read_spectra
+from imgphyto.io.tables import column_key, column_numbers, find_column
+from imgphyto.records.errors import InputError
+from imgphyto.records.spectra import Floats, Spectra
+from imgphyto.spectral.light_field import diffuse_attenuation, irradiance_reflectance
+from imgphyto.spectral.resampling import resample
+
+_DEPTH = re.compile(r"(depth|z)\W*(m|metres|meters)?\W*")
+
+
+def attenuation(
+    downwelling: Sources, *, output: str | Path | None = None, window_m: float = 1.0
+) -> pd.DataFrame:
+    """Return Kd in 1/m, a row for each depth and a column for each wavelength."""
+    sources = list_sources(downwelling)
+    destination = Destination(output, *sources)
+    cast, depths = _read_cast(sources)
+    if np.ptp(depths) == 0:
+        raise InputError(f"{cast.source} has one depth, and attenuation needs at least two.")
+    values = diffuse_attenuation(depths, cast.values, window_m=window_m)
+    table = replace(cast, values=values).wide()
+    destination.write(table, window_m=window_m)
+    return table
+
+
+def reflectance(
+    downwelling: Sources, upwelling: Sources, *, output: str | Path | None = None
+) -> pd.DataFrame:
+    """Return R = Eu / Ed at the depths and wavelengths of the downwelling profile."""
+    downwelling, upwelling = list_sources(downwelling), list_sources(upwelling)
+    destination = Destination(output, *downwelling, *upwelling)
+    (down, depths), (up, up_depths) = _read_cast(downwelling), _read_cast(upwelling)
+    values = irradiance_reflectance(depths, down.values, up_depths, resample(up, down.bands).values)
+    if np.isnan(values).all():
+        raise InputError(f"{down.source} and {up.source} have no depth at which both saw light.")
+    table = replace(down, values=values).wide()
+    destination.write(table)
+    return table
+
+
+def depths_m(cast: Spectra) -> Floats:
+    """Each spectrum's depth, counted downwards even if the file counts it upwards."""
+    about, source = cast.metadata, cast.source
+    names = [name for name in about if _DEPTH.fullmatch(column_key(name))]
+    if not names:
+        raise InputError(f"{source} has no depths. Add a column named `depth`, in metres.")
+    for title in ("cast", "station", "profile"):
+        name = find_column(about, title, source=source, required=False)
+        if name and about[name].nunique() > 1:
+            raise InputError(f"{source} holds more than one {name}. Give one cast at a time.")
+    depths = column_numbers(about, names[0], source=source)
+    if np.isnan(depths).any():
+        sample = cast.samples[np.isnan(depths).argmax()]
+        raise InputError(
+            f"{source}: the spectrum {sample!r} has no depth. Fill it in or remove it."
+        )
+    return -depths if np.median(depths) < 0 else depths
+
+
+def _read_cast(source: Sources) -> tuple[Spectra, Floats]:
+    cast = read_spectra(source)
+    depths = depths_m(cast)
+    order = np.argsort(depths, kind="stable")
+    return cast[order], depths[order]

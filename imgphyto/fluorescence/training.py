@@ -1,0 +1,136 @@
+"""Training a classifier of spectra, and testing how much noise it would bear."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from imgphyto.batch.runner import one_thread
+from imgphyto.fluorescence.chains import fit_chain
+from imgphyto.fluorescence.choosing import choose_chains
+from imgphyto.fluorescence.destination import Destination
+from imgphyto.fluorescence.loading import Cleaning, Sources, list_sources
+from imgphyto.fluorescence.model import SpectraModel
+from imgphyto.fluorescence.recipes import candidate_chains
+from imgphyto.fluorescence.screening import load_screened
+from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.tables import Table
+from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.spectra import Spectra
+
+NOISE_LEVELS = (0.0, 0.01, 0.03, 0.06, 0.1, 0.2)
+
+
+def train(
+    spectra: Sources,
+    *,
+    label: str,
+    group: str | None = None,
+    output: str | Path | None = None,
+    recipe: str = "fast",
+    chains: Sequence[str] = (),
+    metadata: Table | None = None,
+    cleaning: Cleaning | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+) -> SpectraModel:
+    """Learn the column `label` from spectra, and save the model if `output` is given.
+
+    Spectra that share a `group`, such as one culture, are never split between training and
+    testing. `chains` replaces the recipe's candidates. `metadata` is a sheet keyed by sample.
+    """
+    sources = list_sources(spectra)
+    if output is not None:
+        refuse_overwriting_input(output, metadata, *sources)
+    known, labels, groups, skipped = _labelled(sources, label, group, metadata, cleaning)
+    candidates, most = candidate_chains(recipe, chains, known.bands)
+    ranking, validation = choose_chains(
+        candidates, known, labels, groups, most=most, seed=seed, workers=workers
+    )
+    with one_thread():
+        fitted = {
+            chain: fit_chain(chain, known.bands, known.values, labels, groups, seed=seed)
+            for chain in ranking["chain"][ranking["chosen"]]
+        }
+    settings = {"recipe": "custom" if chains else recipe, "label": label, "group": group}
+    model = SpectraModel(
+        settings | {"seed": seed, "spectra": len(known)},
+        known.bands,
+        cleaning or Cleaning(),
+        fitted,
+        ranking.to_dict("records"),
+        validation,
+        skipped,
+    )
+    if output is not None:
+        model.save(output)
+    return model
+
+
+def noise(
+    spectra: Sources,
+    *,
+    label: str,
+    group: str | None = None,
+    output: str | Path | None = None,
+    levels: Sequence[float] = NOISE_LEVELS,
+    recipe: str = "fast",
+    chains: Sequence[str] = (),
+    metadata: Table | None = None,
+    cleaning: Cleaning | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+) -> pd.DataFrame:
+    """Cross-validate as `train` does, with white noise added to every spectrum at each level.
+
+    A level is the noise's standard deviation as a share of the median spectrum's range.
+    """
+    if not all(0 <= level < np.inf for level in levels):
+        raise InputError("A noise level is a share of the signal, such as 0.05, and not negative.")
+    sources = list_sources(spectra)
+    destination = Destination(output, metadata, *sources)
+    known, labels, groups, skipped = _labelled(sources, label, group, metadata, cleaning)
+    candidates, most = candidate_chains(recipe, chains, known.bands)
+    signal = np.median(np.ptp(known.values, axis=1))
+    hiss = np.random.default_rng(seed).normal(scale=signal, size=known.values.shape)
+    rows = []
+    for level in levels:
+        noisy = replace(known, values=known.values + level * hiss)
+        ranking, scores = choose_chains(
+            candidates, noisy, labels, groups, most=most, seed=seed, workers=workers
+        )
+        rows.append((level, level * signal, scores.accuracy, scores.kappa, ranking["chain"][0]))
+    table = pd.DataFrame(rows, columns=["noise", "noise_sd", "accuracy", "kappa", "best_chain"])
+    settings = {"label": label, "group": group, "chains": candidates, "seed": seed}
+    destination.write(table, skipped, **settings, cleaning=cleaning)
+    return table
+
+
+def _labelled(
+    sources: Sources,
+    label: str,
+    group: str | None,
+    metadata: Table | None,
+    cleaning: Cleaning | None,
+) -> tuple[Spectra, NDArray[np.str_], NDArray[np.intp], list[Skipped]]:
+    known, columns, skipped = load_screened(
+        sources, label, group, cleaning=cleaning, metadata=metadata
+    )
+    labels = columns[label]
+    if len(set(labels)) < 2:
+        raise InputError(f"{known.source} has only one {label}, {labels[0]}. Training needs two.")
+    if len(set(labels)) == len(labels):
+        raise InputError(f"{known.source} has a different {label} in every row. Is it the class?")
+    # Without groups, copies of one spectrum at least stay on one side of each split.
+    members = (
+        columns[group]
+        if group
+        else pd.util.hash_pandas_object(pd.DataFrame(known.values), index=False)
+    )
+    groups = np.unique(members, return_inverse=True)[1]
+    if not groups.any():
+        raise InputError(f"{known.source} has only one {group}. Leaving one out needs two or more.")
+    return known, labels, groups, skipped

@@ -1,0 +1,177 @@
+"""Mixed spectra explained as amounts of a library's endmembers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.fluorescence.destination import Destination
+from imgphyto.fluorescence.library import endmembers
+from imgphyto.fluorescence.light import depths_m
+from imgphyto.fluorescence.loading import (
+    Cleaning,
+    Sources,
+    combine,
+    each_run,
+    list_sources,
+    load_runs,
+    read_spectra,
+)
+from imgphyto.fluorescence.screening import as_skipped
+from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.spectra import Floats, Spectra
+from imgphyto.spectral.artefacts import mask_saturation
+from imgphyto.spectral.fit_quality import fit_quality
+from imgphyto.spectral.resampling import reachable, resample
+from imgphyto.spectral.unmixing import entangled, solve_mixtures
+
+# A share of the signal that noise alone could move by more than this is flagged.
+_MOST_UNCERTAINTY = 0.2
+_TOO_FEW = "has too few readings to tell the endmembers apart"
+
+
+@dataclass(frozen=True)
+class Unmixing:
+    """`table` has a row for each spectrum. `amounts` has a column for each endmember."""
+
+    table: pd.DataFrame
+    spectra: Spectra
+    endmembers: Spectra
+    amounts: Floats
+    skipped: list[Skipped]
+
+    @property
+    def fitted(self) -> Spectra:
+        """The spectra as the library explains them."""
+        return replace(self.spectra, values=self.amounts @ self.endmembers.values)
+
+    def profile(self, step_m: float = 1.0) -> pd.DataFrame:
+        """Average a cast's amounts in layers `step_m` thick, each named by its middle depth."""
+        if not step_m > 0:
+            raise InputError(f"A layer must be thicker than 0 m, not {step_m}.")
+        middles = (np.floor(depths_m(self.spectra) / step_m + 1e-9) + 0.5) * step_m
+        results = self.table.loc[:, :"flag"]
+        layers = results.filter(regex="^amount_").groupby(middles.round(9))
+        amounts = layers.mean().rename(columns=lambda name: name.removeprefix("amount_"))
+        table = _amounts_and_shares(amounts)
+        table["readings"] = layers.size()
+        table["flagged"] = (results["flag"] != "").groupby(middles.round(9)).sum()
+        return table.rename_axis("depth_m").reset_index()
+
+
+def unmix(
+    spectra: Sources,
+    library: Sources,
+    *,
+    output: str | Path | None = None,
+    label: str | None = None,
+    group: str | None = None,
+    amounts: Sequence[str] = (),
+    constraint: str = "non-negative",
+    best: int | None = None,
+    tolerance: float = 0.05,
+    depth_step_m: float | None = None,
+    blank: Sources | None = None,
+    cleaning: Cleaning | None = None,
+) -> Unmixing:
+    """Fit each spectrum with the library's endmembers, on the bands that both have.
+
+    `label`, `group` and `amounts` are library columns: what names an endmember, what to add
+    endmembers up by, and how much of it was measured. `best` allows each spectrum that many
+    endmembers. A spectrum is flagged if more than `tolerance` of it is neither fit nor noise.
+    With `depth_step_m`, what is written to `output` is the depth profile.
+    """
+    spectra, library, blanks = map(list_sources, (spectra, library, blank))
+    destination = Destination(output, *spectra, *library, *blanks)
+    clean = partial(_clean, cleaning or Cleaning(), read_spectra(blanks) if blanks else None)
+    pure = read_spectra(library, text=[name for name in (label, group) if name])
+    runs, skipped = load_runs(spectra, bands=pure.bands)
+    columns = [amounts] if isinstance(amounts, str) else amounts
+    pure = endmembers(clean(pure), label=label, group=group, amounts=columns)
+    mixed, pure = _on_shared_bands(combine(each_run(clean, runs, skipped), skipped), pure)
+    _check_distinct(pure, constraint, best)
+    found = solve_mixtures(mixed.values, pure.values, constraint=constraint, best=best)
+    table = _tabulate(mixed, pure, found, constraint, best, tolerance)
+    skipped += as_skipped(mixed, np.where(table["flag"] == "gaps", _TOO_FEW, ""))
+    result = Unmixing(table, mixed, pure, found, skipped)
+    destination.write(
+        table if depth_step_m is None else result.profile(depth_step_m),
+        skipped,
+        library={"file": pure.source, "label": label, "group": group, "amounts": columns},
+        fit={"constraint": constraint, "best": best, "tolerance": tolerance, "bands": mixed.bands},
+        cleaning=cleaning,
+    )
+    return result
+
+
+def _tabulate(
+    mixed: Spectra,
+    pure: Spectra,
+    found: Floats,
+    constraint: str,
+    best: int | None,
+    tolerance: float,
+) -> pd.DataFrame:
+    membership = pd.get_dummies(pure.metadata.iloc[:, -1], dtype=float)
+    membership = membership[pure.metadata.iloc[:, -1].unique()]
+    quality = fit_quality(
+        mixed.values, pure.values, found, None if best else membership.to_numpy(), constraint
+    )
+    flags = {
+        "gaps": np.isnan(found[:, 0]),
+        "flat": quality.is_flat,
+        "unexplained": quality.misfit > tolerance,
+        "uncertain": quality.uncertainty > _MOST_UNCERTAINTY,
+    }
+    table = _amounts_and_shares(pd.DataFrame(found) @ membership)
+    table.insert(0, "sample", mixed.metadata["sample"])
+    return table.assign(
+        residual=quality.residual,
+        misfit=quality.misfit,
+        uncertainty=quality.uncertainty,
+        flag=np.select(list(flags.values()), list(flags), ""),
+    ).join(mixed.metadata.drop(columns="sample"), rsuffix="_metadata")
+
+
+def _clean(cleaning: Cleaning, blank: Spectra | None, spectra: Spectra) -> Spectra:
+    """Least squares can leave bands out, so scatter and saturation are not interpolated."""
+    if cleaning.saturation is None:
+        spectra = mask_saturation(spectra)
+    return cleaning.apply(spectra, blank=blank, interpolate=False)
+
+
+def _on_shared_bands(mixed: Spectra, pure: Spectra) -> tuple[Spectra, Spectra]:
+    """Move the library onto the spectra's bands, or the reverse where that keeps more of them."""
+    if reachable(mixed.bands, pure.bands).sum() > reachable(pure.bands, mixed.bands).sum():
+        mixed = resample(mixed, pure.bands)
+    pure = resample(pure, mixed.bands)
+    shared = ~(np.isnan(pure.values).any(axis=0) | np.isnan(mixed.values).all(axis=0))
+    if not shared.any():
+        raise InputError(f"No band has readings in {mixed.source} and in all of {pure.source}.")
+    return (mixed, pure) if shared.all() else (mixed.keep_bands(shared), pure.keep_bands(shared))
+
+
+def _check_distinct(pure: Spectra, constraint: str, best: int | None) -> None:
+    names = np.array(pure.samples)
+    if len(dark := names[~pure.values.any(axis=1)]):
+        raise InputError(f"{pure.source}: {', '.join(dark)} is zero in every band. Remove it.")
+    wanted = min(best or len(pure), len(pure))
+    if wanted > len(pure.bands) + (constraint in ("sum-to-one", "full")):
+        raise InputError(
+            f"{wanted} endmembers cannot be told apart on what {pure.source} shares with the "
+            f"spectra ({pure.bands}). Average them by a label column, or ask for the best few."
+        )
+    if wanted == len(pure) and len(alike := names[entangled(pure.values, constraint=constraint)]):
+        raise InputError(
+            f"{pure.source}: {', '.join(alike)} are collinear, so no fit can tell them apart. "
+            "Remove one, give them one label, or ask for the best few."
+        )
+
+
+def _amounts_and_shares(amounts: pd.DataFrame) -> pd.DataFrame:
+    totals = amounts.sum(axis=1)
+    shares = amounts.div(totals.where(totals > 0), axis=0)
+    return amounts.add_prefix("amount_").join(shares.add_prefix("share_"))

@@ -1,0 +1,190 @@
+"""Spectra and excitation-emission matrices, with their wavelengths and metadata."""
+
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from imgphyto.records.errors import InputError
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """The excitation and emission wavelength of each band in nm, sorted by both in that order.
+
+    An axis that the measurement lacks is NaN. A wavelength of unstated kind counts as emission.
+    """
+
+    excitation: Floats
+    emission: Floats
+
+    def __len__(self) -> int:
+        return len(self.emission)
+
+    def __getitem__(self, which: Any) -> "Bands":
+        return Bands(self.excitation[which], self.emission[which])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bands) and self.key == other.key
+
+    def __str__(self) -> str:
+        spans = [
+            f"{name}{axis.min():g} nm" if np.ptp(axis) == 0 else f"{name}{_span(axis)}"
+            for name, axis in (("excitation ", self.excitation), ("emission ", self.emission))
+            if not np.isnan(axis).any()
+        ]
+        return f"{len(self):,} bands, {', '.join(spans) if self.has_both else _span(self.along)}"
+
+    @property
+    def key(self) -> bytes:
+        """Equal for equal bands."""
+        return np.nan_to_num(np.concatenate([self.excitation, self.emission])).tobytes()
+
+    @property
+    def has_both(self) -> bool:
+        return not (np.isnan(self.excitation).any() or np.isnan(self.emission).any())
+
+    @property
+    def scans_excitation(self) -> bool:
+        """Whether this is one excitation spectrum, as opposed to one or more emission scans."""
+        return not np.ptp(self.emission) > 0 and bool(np.ptp(self.excitation) > 0)
+
+    @property
+    def along(self) -> Floats:
+        """The wavelength that changes within a scan."""
+        by_excitation = self.scans_excitation or np.isnan(self.emission).any()
+        return self.excitation if by_excitation else self.emission
+
+    @property
+    def across(self) -> Floats:
+        """The wavelength that stays fixed within a scan."""
+        return self.emission if self.along is self.excitation else self.excitation
+
+    @property
+    def scan_starts(self) -> tuple[int, ...]:
+        """Where each scan after the first begins."""
+        return tuple((np.flatnonzero(np.diff(self.across) > 0) + 1).tolist())
+
+    @property
+    def scans(self) -> list[slice]:
+        return scan_slices(self.scan_starts, len(self))
+
+    @property
+    def names(self) -> list[str]:
+        """Column names: `excitation/emission`, or the one wavelength."""
+        if self.has_both:
+            pairs = zip(self.excitation, self.emission, strict=True)
+            return [f"{excitation:g}/{emission:g}" for excitation, emission in pairs]
+        return [f"{wavelength:g}" for wavelength in self.along]
+
+
+@dataclass(frozen=True, eq=False)
+class Spectra:
+    """A row of `values` and of `metadata` for each sample. A matrix is unfolded; a gap is NaN.
+
+    `metadata` starts with the column `sample`. `settings` holds what an instrument's header said.
+    """
+
+    values: Floats
+    bands: Bands
+    metadata: pd.DataFrame
+    source: str = "The table"
+    settings: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        values: ArrayLike,
+        emission: ArrayLike = np.nan,
+        *,
+        excitation: ArrayLike = np.nan,
+        metadata: pd.DataFrame | None = None,
+        source: str = "The table",
+    ) -> "Spectra":
+        """Sort the bands, average any that repeat, and number samples that have no name."""
+        rows = np.atleast_2d(np.asarray(values, dtype=float))
+        axes = [np.asarray(axis, dtype=float) for axis in (excitation, emission)]
+        if rows.ndim != 2 or {axis.size for axis in axes} - {1, rows.shape[1]}:
+            raise InputError(f"{source} needs a row for each sample and a wavelength per column.")
+        if not rows.size:
+            raise InputError(f"{source} holds no spectra.")
+        bands = Bands(*(np.broadcast_to(axis, rows.shape[1]) for axis in axes))
+        if np.isnan(bands.along).any():
+            raise InputError(f"{source} has a band with no wavelength. Fill it in, or remove it.")
+        if np.isinf(rows).any():
+            rows = np.where(np.isinf(rows), np.nan, rows)
+        about = pd.DataFrame(index=range(len(rows))) if metadata is None else metadata
+        if len(about) != len(rows):
+            raise InputError(f"{source} has {len(rows)} spectra but {len(about)} metadata rows.")
+        about = about.reset_index(drop=True)
+        numbers = pd.Series(np.arange(1, len(rows) + 1)).astype(str)
+        names = about.pop("sample") if "sample" in about else numbers
+        about.insert(0, "sample", names.astype(str).where(names.notna(), numbers))
+        return cls(*_in_order(rows, bands, source), about, source)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "Spectra":
+        """The samples that a mask, a slice or a list of positions picks."""
+        metadata = self.metadata.iloc[rows].reset_index(drop=True)
+        return replace(self, values=self.values[rows], metadata=metadata)
+
+    @property
+    def samples(self) -> list[str]:
+        return self.metadata["sample"].tolist()
+
+    def keep_bands(self, which: Any) -> "Spectra":
+        return replace(self, values=self.values[:, which], bands=self.bands[which])
+
+    def matrix(self, row: int = 0) -> pd.DataFrame:
+        """One sample, with emission down the index and excitation across the columns."""
+        return self[[row]].tidy().pivot(index="emission", columns="excitation", values="intensity")
+
+    def wide(self) -> pd.DataFrame:
+        """The metadata, then a column for each band."""
+        return self.metadata.join(pd.DataFrame(self.values, columns=self.bands.names))
+
+    def tidy(self, *, with_metadata: bool = False) -> pd.DataFrame:
+        """A row for each sample and band: sample, excitation, emission, intensity."""
+        about = self.metadata if with_metadata else self.metadata[["sample"]]
+        about = about.take(np.repeat(np.arange(len(self)), len(self.bands))).reset_index(drop=True)
+        readings = {
+            "sample": about["sample"],
+            "excitation": np.tile(self.bands.excitation, len(self)),
+            "emission": np.tile(self.bands.emission, len(self)),
+            "intensity": self.values.ravel(),
+        }
+        return pd.DataFrame(readings).join(about.drop(columns="sample"), rsuffix="_metadata")
+
+
+def scan_slices(starts: tuple[int, ...], band_count: int) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise((0, *starts, band_count))]
+
+
+def _span(axis: Floats) -> str:
+    return f"{axis.min():g}-{axis.max():g} nm"
+
+
+def _in_order(values: Floats, bands: Bands, source: str) -> tuple[Floats, Bands]:
+    pairs = np.nan_to_num(bands.excitation) + 1j * np.nan_to_num(bands.emission)
+    _, first, place, counts = np.unique(
+        pairs, return_index=True, return_inverse=True, return_counts=True
+    )
+    if np.array_equal(first, np.arange(len(bands))):
+        return values, bands[first]
+    if (counts > 1).mean() > 0.5:
+        raise InputError(
+            f"{source} repeats most of its wavelengths, such as "
+            f"{bands[first[counts > 1]].names[0]} nm, so it seems to hold several scans under one "
+            "name. Give each scan its own sample name or excitation wavelength."
+        )
+    merged = values[:, first]
+    for band in np.flatnonzero(counts > 1):
+        merged[:, band] = pd.DataFrame(values[:, place == band]).mean(axis=1)
+    return merged, bands[first]

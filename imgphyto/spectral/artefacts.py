@@ -1,0 +1,73 @@
+"""What the water and the instrument add to a spectrum: a blank, scatter and saturation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from imgphyto.records.errors import InputError
+from imgphyto.records.spectra import Floats, Spectra
+from imgphyto.spectral.resampling import fill_gaps, resample
+
+# The O-H stretch of water, 3400 per cm.
+RAMAN_SHIFT_PER_NM = 3400e-7
+_PLATEAU_BANDS = 3
+
+
+def subtract_blank(spectra: Spectra, blank: Spectra) -> Spectra:
+    """Subtract the mean of the blanks. Bands that they do not cover become gaps."""
+    readings = np.ma.masked_invalid(resample(blank, spectra.bands).values)
+    return replace(spectra, values=spectra.values - readings.mean(axis=0).filled(np.nan))
+
+
+def remove_scatter(
+    spectra: Spectra, *, rayleigh_nm: float = 15, raman_nm: float = 10, interpolate: bool = True
+) -> Spectra:
+    """Cut out Rayleigh and Raman scatter of the first and second order, to these half-widths.
+
+    Emission short of the excitation is set to zero, as nothing fluoresces there. The cuts are
+    bridged along each scan, or left as gaps.
+    """
+    bands = spectra.bands
+    if not bands.has_both:
+        raise InputError(
+            f"{spectra.source} does not state both excitation and emission, so its scatter cannot "
+            "be placed. Name its bands as `490/680`."
+        )
+    raman = 1 / (1 / bands.excitation - RAMAN_SHIFT_PER_NM)
+    scatter = np.zeros(len(bands), bool)
+    for order in (1, 2):
+        scatter |= np.abs(bands.emission - order * bands.excitation) <= rayleigh_nm
+        scatter |= np.abs(bands.emission - order * raman) <= raman_nm
+    values = np.where(bands.emission < bands.excitation, 0, spectra.values)
+    values[:, scatter & (bands.emission >= bands.excitation)] = np.nan
+    cut = replace(spectra, values=values)
+    if not interpolate:
+        return cut
+    return replace(spectra, values=np.where(scatter, fill_gaps(cut).values, values))
+
+
+def mask_saturation(spectra: Spectra, level: float | None = None) -> Spectra:
+    """Turn readings at or above `level` into gaps.
+
+    With no level, look for the detector's ceiling: the highest reading of all, if it is flat
+    across three neighbouring bands and is reached more steeply than rounding could explain.
+    """
+    level = _ceiling(spectra.values) if level is None else level
+    saturated = spectra.values >= level
+    if not saturated.any():
+        return spectra
+    return replace(spectra, values=np.where(saturated, np.nan, spectra.values))
+
+
+def _ceiling(values: Floats) -> float:
+    peaks = np.fmax.reduce(values, axis=1)
+    top = np.fmax.reduce(peaks)
+    rows = values[peaks == top]
+    if values.shape[1] <= _PLATEAU_BANDS or not top > 0:
+        return np.inf
+    windows = np.lib.stride_tricks.sliding_window_view(rows, _PLATEAU_BANDS + 1, axis=1)
+    for window in (windows, windows[..., ::-1]):
+        shoulders = window[(window[..., 1:] == top).all(axis=2), 0]
+        if (shoulders < 0.995 * top).any():
+            return float(top)
+    return np.inf

@@ -1,0 +1,140 @@
+"""Smoothing. `scan_starts` lists where a row's later scans begin, so that none is mixed."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import pywt
+
+from imgphyto.records.kernels import fast_kernel
+from imgphyto.records.spectra import Floats, scan_slices
+from imgphyto.spectral.step import Step
+
+_WAVELET = "sym4"
+# The median of |x| for a standard normal x.
+_MEDIAN_DEVIATION = 0.6745
+
+
+class MovingAverage(Step):
+    """The mean of `window` bands, weighted equally or by a Gaussian of `sigma` bands.
+
+    The default is the thesis's best. Near a scan's ends the window is cut short.
+    """
+
+    def __init__(
+        self, window: int = 11, sigma: float | None = 1.56, *, scan_starts: tuple[int, ...] = ()
+    ) -> None:
+        self.window = window
+        self.sigma = sigma
+        self.scan_starts = scan_starts
+
+    def _apply(self, spectra: Floats) -> Floats:
+        return _smooth(spectra, self.window, self._weights, self.scan_starts)
+
+    def _weights(self, size: int) -> Floats:
+        offsets = np.subtract.outer(np.arange(size), np.arange(size))
+        bell = np.exp(-0.5 * (offsets / self.sigma) ** 2) if self.sigma else 1.0
+        weights = bell * (np.abs(offsets) <= self.window // 2)
+        return weights / weights.sum(axis=1, keepdims=True)
+
+
+class SavitzkyGolay(Step):
+    """The value of a polynomial of `degree`, fitted to the nearest `window` bands."""
+
+    def __init__(
+        self, window: int = 13, degree: int = 2, *, scan_starts: tuple[int, ...] = ()
+    ) -> None:
+        self.window = window
+        self.degree = degree
+        self.scan_starts = scan_starts
+
+    def _apply(self, spectra: Floats) -> Floats:
+        return _smooth(spectra, self.window, self._weights, self.scan_starts)
+
+    def _weights(self, size: int) -> Floats:
+        powers = np.vander(np.linspace(-1, 1, size), self.degree + 1)
+        return powers @ np.linalg.pinv(powers)
+
+
+class WaveletDenoiser(Step):
+    """Donoho's shrinkage: details under sigma sqrt(2 ln n) go, and "soft" lowers the rest by it.
+
+    Each spectrum's noise, sigma, is the median of its finest details over 0.6745.
+    """
+
+    def __init__(
+        self,
+        threshold: Literal["soft", "hard"] = "soft",
+        levels: int = 3,
+        *,
+        scan_starts: tuple[int, ...] = (),
+    ) -> None:
+        self.threshold = threshold
+        self.levels = levels
+        self.scan_starts = scan_starts
+
+    def _apply(self, spectra: Floats) -> Floats:
+        if self.threshold not in ("soft", "hard"):
+            raise ValueError(f"The threshold must be 'soft' or 'hard', not {self.threshold!r}.")
+        return edit_details(spectra, self.levels, self._shrink, self.scan_starts)
+
+    def _shrink(self, details: list[Floats], band_count: int) -> None:
+        noise = np.median(np.abs(details[-1]), axis=1, keepdims=True) / _MEDIAN_DEVIATION
+        limit = noise * np.sqrt(2 * np.log(band_count))
+        for detail in details:
+            if self.threshold == "soft":
+                detail -= detail.clip(-limit, limit)
+            else:
+                detail *= np.abs(detail) > limit
+
+
+def edit_details(
+    spectra: Floats,
+    levels: int,
+    edit: Callable[[list[Floats], int], None],
+    scan_starts: tuple[int, ...],
+) -> Floats:
+    """Rebuild each scan after `edit` has changed its wavelet details, listed coarsest first."""
+    edited = spectra.copy()
+    for scan in scan_slices(scan_starts, spectra.shape[1]):
+        size = scan.stop - scan.start
+        if depth := min(levels, pywt.dwt_max_level(size, _WAVELET)):
+            coefficients = pywt.wavedec(edited[:, scan], _WAVELET, level=depth)
+            edit(coefficients[1:], size)
+            edited[:, scan] = pywt.waverec(coefficients, _WAVELET)[:, :size]
+    return edited
+
+
+def _smooth(
+    spectra: Floats, window: int, weights: Callable[[int], Floats], scan_starts: tuple[int, ...]
+) -> Floats:
+    """`weights(n)` is the matrix that smooths n bands. Its middle row serves all but the ends."""
+    if window < 1 or window % 2 == 0:
+        raise ValueError(f"The window must be an odd number of bands, not {window}.")
+    smooth = np.empty_like(spectra)
+    for scan in scan_slices(scan_starts, spectra.shape[1]):
+        matrix = weights(min(window, scan.stop - scan.start))
+        _filter(spectra, matrix, scan.start, scan.stop, smooth)
+    return smooth
+
+
+@fast_kernel
+def _filter(spectra: Floats, matrix: Floats, start: int, stop: int, smooth: Floats) -> None:
+    """SciPy's filters are not vectorised, and treat the ends in a second pass over the batch."""
+    size, middle = len(matrix), len(matrix) // 2
+    inner = stop - start - size + 1
+    for row in range(len(spectra)):
+        scan, result = spectra[row, start:stop], smooth[row, start:stop]
+        centre = result[middle:]
+        result[:] = 0
+        for tap in range(size):
+            weight, shifted = matrix[middle, tap], scan[tap:]
+            for band in range(inner):
+                centre[band] += weight * shifted[band]
+        for place in range(size):
+            if place != middle:
+                offset = 0 if place < middle else inner - 1
+                end, total = scan[offset:], 0.0
+                for tap in range(size):
+                    total += matrix[place, tap] * end[tap]
+                result[offset + place] = total

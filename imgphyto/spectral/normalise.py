@@ -1,0 +1,99 @@
+"""Spectra put on one scale, whatever the concentration. A flat spectrum becomes all zeros."""
+
+import numpy as np
+
+from imgphyto.records.kernels import fast_kernel
+from imgphyto.records.spectra import Floats
+from imgphyto.spectral.denoise import edit_details
+from imgphyto.spectral.step import Step
+
+# A spread below this share of a spectrum's level is rounding error.
+_FLAT = 1e-12
+
+
+class MinMax(Step):
+    """(x - min) / (max - min)."""
+
+    def _apply(self, spectra: Floats) -> Floats:
+        lowest = spectra.min(axis=1)
+        return _rescale(spectra, lowest, spectra.max(axis=1) - lowest, np.empty_like(spectra))
+
+
+class SNV(Step):
+    """The standard normal variate, (x - mean) / standard deviation."""
+
+    def _apply(self, spectra: Floats) -> Floats:
+        return _rescale(spectra, *_moments(spectra), np.empty_like(spectra))
+
+
+class UnitLength(Step):
+    """x / |x|. It keeps the ratios of the bands, of which an instrument may have only three."""
+
+    def _apply(self, spectra: Floats) -> Floats:
+        lengths = np.sqrt(np.einsum("ij,ij->i", spectra, spectra))
+        return _rescale(spectra, np.zeros(len(spectra)), lengths, np.empty_like(spectra))
+
+
+class ScaleBased(Step):
+    """SNV of what remains without the finest `noise_levels` of wavelet detail (Randolph 2006)."""
+
+    def __init__(self, noise_levels: int = 2, *, scan_starts: tuple[int, ...] = ()) -> None:
+        self.noise_levels = noise_levels
+        self.scan_starts = scan_starts
+
+    def _apply(self, spectra: Floats) -> Floats:
+        def erase(details: list[Floats], _: int) -> None:
+            for detail in details:
+                detail[:] = 0
+
+        # The wavelet's filters are tabulated to 12 digits, which would ripple a flat spectrum.
+        coarse = edit_details(spectra - spectra[:, :1], self.noise_levels, erase, self.scan_starts)
+        return _rescale(coarse, *_moments(coarse), coarse)
+
+
+class GrowingSpectra(Step):
+    """Growing spectra modelling: each band is a line F(m) = a m + b in the spectrum's peak, m.
+
+    A spectrum is multiplied by F(typical peak) / F(its own peak), and divided by the typical peak.
+    """
+
+    def _learn(self, spectra: Floats) -> None:
+        peaks = spectra.max(axis=1)
+        self.peak_ = float(peaks.mean())
+        line = np.column_stack([peaks - self.peak_, np.ones(len(peaks))])
+        self.slope_, self.typical_ = np.linalg.lstsq(line, spectra)[0]
+
+    def _apply(self, spectra: Floats) -> Floats:
+        peaks = spectra.max(axis=1, keepdims=True)
+        expected = self.typical_ + self.slope_ * (peaks - self.peak_)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # Where the line nears zero its ratio is noise, and the ratio of the peaks is used.
+            is_sound = (expected > 0.01 * np.abs(peaks)) & (self.typical_ > 0.01 * self.peak_)
+            factors = np.where(is_sound, self.typical_ / expected / self.peak_, 1 / peaks)
+        return spectra * np.nan_to_num(factors, posinf=0, neginf=0)
+
+
+@fast_kernel
+def _moments(spectra: Floats) -> tuple[Floats, Floats]:
+    """NumPy's `std` makes two temporary copies of the batch."""
+    means, deviations = np.empty(len(spectra)), np.empty(len(spectra))
+    for row in range(len(spectra)):
+        total = squares = 0.0
+        for band in range(spectra.shape[1]):
+            total += spectra[row, band]
+        mean = total / spectra.shape[1]
+        for band in range(spectra.shape[1]):
+            squares += (spectra[row, band] - mean) ** 2
+        means[row], deviations[row] = mean, np.sqrt(squares / spectra.shape[1])
+    return means, deviations
+
+
+@fast_kernel
+def _rescale(spectra: Floats, levels: Floats, spreads: Floats, result: Floats) -> Floats:
+    """(x - level) / spread in one pass."""
+    for row in range(len(spectra)):
+        level = levels[row]
+        factor = 1 / spreads[row] if spreads[row] > _FLAT * abs(level) else 0.0
+        for band in range(spectra.shape[1]):
+            result[row, band] = (spectra[row, band] - level) * factor
+    return result

@@ -1,0 +1,116 @@
+"""Spectra moved onto other wavelengths, and gaps filled."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from imgphyto.records.errors import InputError
+from imgphyto.records.spectra import Bands, Floats, Spectra
+
+# Pigment bands are about this wide, so what lies between bands further apart is unknown.
+WIDEST_STEP_NM = 25.0
+# Instruments disagree by about this much on where a band or a scan's end lies.
+SAME_BAND_NM = 1.0
+
+
+def resample(spectra: Spectra, bands: Bands) -> Spectra:
+    """Interpolate linearly onto `bands`. A band out of reach, or beside a gap, becomes a gap."""
+    if spectra.bands == bands:
+        return spectra
+    weights = _weights(spectra.bands, bands)
+    reached = np.diff(weights.indptr) > 0
+    if not reached.any():
+        raise InputError(
+            f"{spectra.source} ({spectra.bands}) does not overlap the wavelengths needed ({bands})."
+        )
+    values = np.ascontiguousarray((weights @ spectra.values.T).T)
+    values[:, ~reached] = np.nan
+    return replace(spectra, values=values, bands=bands)
+
+
+def reachable(source: Bands, target: Bands) -> NDArray[np.bool_]:
+    """Which bands of `target` can be interpolated from `source`."""
+    if source == target:
+        return np.ones(len(target), bool)
+    return np.diff(_weights(source, target).indptr) > 0
+
+
+def select(
+    spectra: Spectra,
+    *,
+    excitation: tuple[float, float] | None = None,
+    emission: tuple[float, float] | None = None,
+) -> Spectra:
+    """Keep a range of either axis. A range such as (490, 490) is a slice, interpolated there."""
+    for axis, span in (("excitation", excitation), ("emission", emission)):
+        if span is None:
+            continue
+        bands, (low, high) = spectra.bands, sorted(span)
+        wavelengths = getattr(bands, axis) if bands.has_both else bands.along
+        inside = (low <= wavelengths) & (wavelengths <= high)
+        if not bands.has_both and (low == high or (axis == "excitation" and not inside.any())):
+            raise InputError(f"{spectra.source} ({bands}) is no matrix, so it has no such slice.")
+        if low == high:
+            other = np.unique(bands.emission if axis == "excitation" else bands.excitation)
+            fixed = np.full(len(other), low)
+            line = Bands(fixed, other) if axis == "excitation" else Bands(other, fixed)
+            if (reached := reachable(bands, line)).any():
+                spectra = resample(spectra, line[reached])
+                continue
+        if not inside.any():
+            raise InputError(f"{spectra.source} ({bands}) has no {axis} at {low:g}-{high:g} nm.")
+        spectra = spectra.keep_bands(inside)
+    return spectra
+
+
+def fill_gaps(spectra: Spectra) -> Spectra:
+    """Bridge gaps by straight lines within each scan, and hold the last value at a scan's ends."""
+    gaps = np.isnan(spectra.values)
+    if not gaps.any():
+        return spectra
+    values, wavelengths = spectra.values.copy(), spectra.bands.along
+    for scan in spectra.bands.scans:
+        missing = gaps[:, scan]
+        for row in np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1)):
+            known, readings = ~missing[row], values[row, scan]
+            readings[:] = np.interp(wavelengths[scan], wavelengths[scan][known], readings[known])
+    return replace(spectra, values=values)
+
+
+def _weights(source: Bands, target: Bands) -> sparse.csr_array:
+    """The matrix that interpolates along the source's scans, then between them."""
+    scans = source.scans
+    if source.has_both and target.has_both:
+        by_excitation = source.scans_excitation
+        along = target.excitation if by_excitation else target.emission
+        across = target.emission if by_excitation else target.excitation
+        scan, scan_weight = _neighbours(source.across[[part.start for part in scans]], across)
+    elif len(scans) == 1 and not target.scan_starts:
+        along = target.along
+        scan, scan_weight = np.zeros((2, len(target)), np.intp), np.full((2, len(target)), 0.5)
+    else:
+        return sparse.csr_array((len(target), len(source)))
+    columns, weights = np.zeros((2, *scan.shape), np.intp), np.zeros((2, *scan.shape))
+    for number, part in enumerate(scans):
+        sides, bands = np.nonzero(scan == number)
+        place, weight = _neighbours(source.along[part], along[bands])
+        columns[:, sides, bands] = part.start + place
+        weights[:, sides, bands] = weight * scan_weight[sides, bands]
+    used = np.isfinite(weights).all(axis=(0, 1)) & (weights > 0)
+    entries = (weights[used], (np.nonzero(used)[2], columns[used]))
+    return sparse.csr_array(entries, shape=(len(target), len(source)))
+
+
+def _neighbours(grid: Floats, wanted: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """The two grid points to take each wanted value from, and their weights, NaN if too far."""
+    above = np.searchsorted(grid, wanted).clip(max=len(grid) - 1)
+    places = np.array([(above - 1).clip(min=0), above])
+    low, high = grid[places]
+    nearest = np.where(wanted - low <= high - wanted, places[0], places[1])
+    distance = np.abs(grid[nearest] - wanted)
+    between = (low < wanted) & (wanted < high) & (high - low <= WIDEST_STEP_NM) & (distance > 1e-3)
+    share = np.where(distance <= SAME_BAND_NM, 0.5, np.nan)
+    share[between] = (wanted - low)[between] / (high - low)[between]
+    return np.where(between, places, nearest), np.array([1 - share, share])

@@ -1,0 +1,168 @@
+"""The linear mixing model, x = S a, solved for whole batches.
+
+Without bounds the amounts are linear in x. With them, a = a0 + H l, where a0 is that free solution,
+H the inverse Gram matrix, and the multipliers l are zero wherever a is not (Heinz and Chang 2001).
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from imgphyto.records.errors import InputError
+from imgphyto.records.kernels import fast_kernel
+from imgphyto.records.spectra import Floats
+
+CONSTRAINTS = ("none", "sum-to-one", "non-negative", "full")
+MOST_SUBSETS = 100_000
+# An endmember that the others reproduce to within this share of its length cannot be told apart.
+COLLINEAR = 1e-4
+
+
+def solve_mixtures(
+    spectra: ArrayLike,
+    endmembers: ArrayLike,
+    *,
+    constraint: str = "non-negative",
+    best: int | None = None,
+) -> Floats:
+    """Return the least-squares amount of each endmember (a row each) in each spectrum.
+
+    "full" is both "sum-to-one" and "non-negative". `best` allows each spectrum only the subset of
+    that size which fits it best. Gaps in a spectrum are left out of its fit, and its amounts are
+    NaN if the endmembers cannot be told apart on the bands that remain.
+    """
+    if constraint not in CONSTRAINTS:
+        raise InputError(f"The constraint is one of {', '.join(CONSTRAINTS)}, not {constraint!r}.")
+    mixed, pure = (np.atleast_2d(np.asarray(rows, dtype=float)) for rows in (spectra, endmembers))
+    size = len(pure) if best is None else min(best, len(pure))
+    if size < 1 or math.comb(len(pure), size) > MOST_SUBSETS:
+        raise InputError(
+            f"The best {best} of {len(pure)} endmembers must leave 1 to {MOST_SUBSETS:,} subsets."
+        )
+    products = mixed @ pure.T
+    has_gaps = np.isnan(products[:, 0])
+    if not has_gaps.any():
+        return _best_subset(products, pure @ pure.T, size, constraint)
+    amounts = np.empty_like(products)
+    amounts[~has_gaps] = _best_subset(products[~has_gaps], pure @ pure.T, size, constraint)
+    for rows, known in _gap_patterns(mixed, np.flatnonzero(has_gaps)):
+        seen = pure[:, known]
+        amounts[rows] = _best_subset(
+            mixed[rows][:, known] @ seen.T, seen @ seen.T, size, constraint
+        )
+    return amounts
+
+
+def entangled(endmembers: Floats, *, constraint: str = "non-negative") -> NDArray[np.intp]:
+    """Return the endmembers that are mixtures of one another, or none if all are distinct."""
+    gram, _, _ = _normal_equations(endmembers @ endmembers.T, constraint)
+    strengths, directions = np.linalg.eigh(gram)
+    return np.flatnonzero((np.abs(directions[:, strengths < COLLINEAR**2]) > 0.01).any(axis=1))
+
+
+def _gap_patterns(
+    spectra: Floats, rows: NDArray[np.intp]
+) -> Iterator[tuple[list[int], NDArray[np.bool_]]]:
+    """Yield the rows that share their gaps, with the bands that they have."""
+    alike: dict[bytes, list[int]] = {}
+    for row, known in zip(rows.tolist(), ~np.isnan(spectra[rows]), strict=True):
+        alike.setdefault(known.tobytes(), []).append(row)
+    for pattern, members in alike.items():
+        yield members, np.frombuffer(pattern, bool)
+
+
+def _best_subset(products: Floats, gram: Floats, size: int, constraint: str) -> Floats:
+    if size == len(gram):
+        return _solve(products, gram, constraint)
+    amounts, least = np.full(products.shape, np.nan), np.full(len(products), np.inf)
+    for subset in map(list, combinations(range(len(gram)), size)):
+        own_products, own_gram = products[:, subset], gram[subset][:, subset]
+        trial = _solve(own_products, own_gram, constraint)
+        # |x - S a|^2, less the |x|^2 that all subsets share.
+        misfit = np.einsum("ij,ij->i", trial @ own_gram - 2 * own_products, trial)
+        better = np.flatnonzero(misfit < least)
+        least[better], amounts[better] = misfit[better], 0
+        amounts[better[:, None], subset] = trial[better]
+    return amounts
+
+
+def _normal_equations(gram: Floats, constraint: str) -> tuple[Floats, Floats, Floats]:
+    """Return the Gram matrix of unit-length endmembers, their lengths, and the sum's direction."""
+    lengths = np.sqrt(gram.diagonal())
+    lengths = np.where(lengths > 0, lengths, lengths.max() or 1)
+    gram = gram / lengths / lengths[:, None]
+    total = 1 / lengths / np.linalg.norm(1 / lengths)
+    if constraint in ("sum-to-one", "full"):
+        # This changes nothing where the sum is fixed, and lets the sum stand in for one band.
+        gram += np.outer(total, total)
+    return gram, lengths, total
+
+
+def _solve(products: Floats, gram: Floats, constraint: str) -> Floats:
+    gram, lengths, total = _normal_equations(gram, constraint)
+    strengths, directions = np.linalg.eigh(gram)
+    if strengths[0] < COLLINEAR**2:
+        return np.full(products.shape, np.nan)
+    inverse, offset = directions / strengths @ directions.T, np.zeros(len(gram))
+    if constraint in ("sum-to-one", "full"):
+        pull = inverse @ total
+        inverse -= np.outer(pull, pull) / (total @ pull)
+        offset = pull / (pull @ (1 / lengths))
+    amounts = products @ (inverse / lengths[:, None])
+    amounts += offset
+    if constraint in ("non-negative", "full"):
+        _pivot_to_bounds(amounts, inverse)
+    amounts /= lengths
+    return amounts
+
+
+@fast_kernel
+def _pivot_to_bounds(amounts: Floats, inverse: Floats) -> None:
+    """Swap a negative amount for its multiplier, or back, until none is negative.
+
+    This is Murty's principal pivoting. It needs no new factorisation for each spectrum, as a
+    library's NNLS does. The most negative goes first; a long run turns to the first negative,
+    a rule that cannot cycle.
+    """
+    count = len(inverse)
+    table, values, is_held = np.empty_like(inverse), np.empty(count), np.empty(count, np.bool_)
+    for row in range(len(amounts)):
+        size = 0.0
+        for i in range(count):
+            values[i], is_held[i] = amounts[row, i], False
+            size += abs(values[i])
+        for swaps in range(100 * count):
+            pivot, lowest = -1, -1e-13 * size
+            for i in range(count):
+                if values[i] < lowest and (swaps < 2 * count or pivot < 0):
+                    pivot, lowest = i, values[i]
+            if pivot < 0:
+                break
+            if swaps == 0:
+                for i in range(count):
+                    for j in range(count):
+                        table[i, j] = inverse[i, j]
+            _swap(table, values, pivot)
+            is_held[pivot] = not is_held[pivot]
+        for i in range(count):
+            amounts[row, i] = 0.0 if is_held[i] else max(values[i], 0.0)
+
+
+@fast_kernel
+def _swap(table: Floats, values: Floats, pivot: int) -> None:
+    """Solve row `pivot` of `values + table @ unknowns` for its own unknown, and substitute."""
+    reciprocal = 1 / table[pivot, pivot]
+    for i in range(len(values)):
+        if i != pivot:
+            factor = table[i, pivot] * reciprocal
+            for j in range(len(values)):
+                table[i, j] -= factor * table[pivot, j]
+            table[i, pivot] = factor
+            values[i] -= factor * values[pivot]
+    for j in range(len(values)):
+        table[pivot, j] *= -reciprocal
+    table[pivot, pivot] = reciprocal
+    values[pivot] *= -reciprocal
