@@ -1,0 +1,58 @@
+"""Uneven light, estimated on a thumbnail as a gain for each pixel and channel."""
+
+import cv2
+import numpy as np
+
+from imgphyto.records.reference import Flags, Floats, Rgb
+
+THUMBNAIL_SIDE = 160
+
+# Osterloff et al. (2016), equation 1.
+_GAMMA, _SIGMA_FRACTION, _TAU = 2.2, 0.093, 2
+
+# In natural logarithms of 8-bit values, so 0.1 is about 10%.
+_SMOOTH = 0.08
+_SAME_TINT, _SAME_BRIGHTNESS = 0.06, (0.35, 0.2, 0.12, 0.1)
+_RIM_FRACTION = 0.15
+_MIN_SHARE = 0.3
+# A black backdrop reflects too little of the light to measure it, and a clipped one hides it.
+_MEASURABLE = (25, 253)
+
+
+def local_average_gain(small: Rgb) -> Floats:
+    """The gain that divides each pixel by the light around it (Ebner's local space average colour).
+
+    The paper divides in linear light. On the stored values that is a gain to the power 1 / gamma.
+    """
+    linear = (small.astype(np.float32) / 255) ** _GAMMA
+    sigma = _SIGMA_FRACTION * max(small.shape)
+    average = cv2.GaussianBlur(linear, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
+    return (_TAU * np.maximum(average, 1e-5)) ** (-1 / _GAMMA)
+
+
+def background_gain(small: Rgb, covered: Flags) -> tuple[Floats, Floats] | None:
+    """The gain that makes a plain background even, and its colour then. None if there is none.
+
+    The background is the smooth surface of one tint that fills the rim of the frame. Whatever lies
+    on it is left out of the fit, so a specimen has no effect on its own correction.
+    """
+    logs = np.log(small.astype(np.float32) + 1)
+    roughness = cv2.morphologyEx(logs, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2)
+    measurable = (small.min(axis=2) > _MEASURABLE[0]) & (small.max(axis=2) < _MEASURABLE[1])
+    smooth = (roughness < _SMOOTH) & measurable & ~covered
+    y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in small.shape[:2]), indexing="ij")
+    rim = np.maximum(abs(x), abs(y)) > 1 - 2 * _RIM_FRACTION
+    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
+    if not (smooth & rim).any():
+        return None
+    surface = np.median(logs[smooth & rim], axis=0)
+    for tolerance in _SAME_BRIGHTNESS:
+        brightness = (logs - surface).mean(axis=2)
+        tint = np.abs(logs - surface - brightness[..., None]).max(axis=2)
+        background = smooth & (abs(brightness) < tolerance) & (tint < _SAME_TINT)
+        if background[rim].mean() < _MIN_SHARE:
+            return None
+        surface = terms @ np.linalg.lstsq(terms[background], logs[background])[0]
+    surface = surface.clip(surface[background].min(axis=0), surface[background].max(axis=0))
+    level = surface.mean(axis=(0, 1))
+    return np.exp(level - surface), np.exp(level) - 1

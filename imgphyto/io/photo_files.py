@@ -1,0 +1,166 @@
+"""Find photos, and read them upright and in sRGB."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageCms
+
+from imgphyto.io.images import IMAGE_SUFFIXES, is_stray, open_image
+from imgphyto.records.errors import InputError
+from imgphyto.records.reference import Floats, Rgb
+
+PhotoSource = Path | Rgb
+Photos = str | Path | Iterable[str | Path] | Mapping[str, str | Path | Rgb]
+
+MIN_SIDE = 16
+MAX_MEGAPIXELS = 160
+# Listed though they cannot be read, so that they are reported and do not vanish from a series.
+_OTHER_SUFFIXES = {".heic", ".heif", ".avif", ".webp"}
+_STRIP_ROWS = 64
+# How each EXIF orientation becomes upright: swap the axes, then mirror x, then mirror y.
+_TO_UPRIGHT = {
+    1: (False, False, False),
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+
+
+@dataclass(frozen=True)
+class Photo:
+    """`stored` has the file's own values. `srgb` has them converted from an embedded profile."""
+
+    stored: Rgb
+    srgb: Rgb
+    orientation: int = 1
+    taken: str | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The upright (width, height)."""
+        return self.stored.shape[1], self.stored.shape[0]
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        return self.size[::-1] if _TO_UPRIGHT[self.orientation][0] else self.size
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells a photo from others, whatever its file is called."""
+        return hashlib.sha256(self.stored[::4, ::4].tobytes()).hexdigest()[:16]
+
+    def to_upright(self, points: Floats) -> Floats:
+        """Move (x, y) rows from the stored frame to the upright one."""
+        swap, *mirror = _TO_UPRIGHT[self.orientation]
+        points = points[:, ::-1] if swap else points
+        return np.where(mirror, np.array(self.size) - 1 - points, points)
+
+
+def list_photos(photos: Photos) -> dict[str, PhotoSource]:
+    """Name each photo by its path below the folder that was given, in sorted order."""
+    found: dict[str, PhotoSource]
+    if isinstance(photos, Mapping):
+        found = {
+            name: photo if isinstance(photo, np.ndarray) else Path(photo)
+            for name, photo in photos.items()
+        }
+    else:
+        paths = [photos] if isinstance(photos, str | Path) else list(photos)
+        paths = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
+        files = sorted({file for path in paths for file in _files_in(path)})
+        root = files and os.path.commonpath([p if p.is_dir() else p.parent for p in paths])
+        found = {file.relative_to(str(root)).as_posix(): file for file in files}
+    if not found:
+        raise InputError("No photos were given.")
+    return found
+
+
+def read_photo(source: PhotoSource, name: str) -> Photo:
+    if isinstance(source, np.ndarray):
+        if source.dtype != np.uint8 or source.ndim != 3 or source.shape[2] != 3:
+            raise InputError(f"{name} must be a uint8 array of shape (height, width, 3).")
+        _check_size(source.shape[1], source.shape[0], name)
+        pixels = np.ascontiguousarray(source)
+        return Photo(pixels, pixels)
+    with open_image(source, name) as image:
+        _check_size(*image.size, name)
+        if image.mode not in ("RGB", "RGBA", "RGBX", "P", "L", "LA"):
+            raise InputError(f"{name} holds {image.mode} pixels. Save it as an RGB photo.")
+        exif = image.getexif()
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
+        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+        image.load()
+        # Pillow turns a TIFF upright as it loads, and then drops the tag.
+        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1), _TO_UPRIGHT[1])
+        stored = srgb = _upright(_pixels(image), *turn)
+        if to_srgb := _profile_transform(image, name):
+            srgb = _upright(_pixels(image, to_srgb), *turn)
+    return Photo(stored, srgb, orientation if orientation in _TO_UPRIGHT else 1, taken)
+
+
+def _files_in(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise InputError(f"{path} does not exist.")
+    # An earlier run's masks and overlays may lie among the photos.
+    runs = {record.parent for record in path.glob("*/**/run.json")}
+    files = [
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in IMAGE_SUFFIXES | _OTHER_SUFFIXES
+        and not is_stray(file.relative_to(path).as_posix())
+        and runs.isdisjoint(file.parents)
+        and not file.is_dir()
+    ]
+    if not files:
+        raise InputError(f"{path} holds no JPEG, PNG, TIFF or BMP photos.")
+    return files
+
+
+def _check_size(width: int, height: int, name: str) -> None:
+    if min(width, height) < MIN_SIDE or width * height > MAX_MEGAPIXELS * 1e6:
+        raise InputError(
+            f"{name} is {width} x {height} pixels. A photo must be at least {MIN_SIDE} each way "
+            f"and at most {MAX_MEGAPIXELS} megapixels."
+        )
+
+
+def _profile_transform(image: Image.Image, name: str) -> ImageCms.ImageCmsTransform | None:
+    embedded = image.info.get("icc_profile")
+    if not embedded or image.mode.startswith("L"):
+        return None
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+        if (profile.profile.profile_description or "").startswith(("sRGB IEC", "sRGB built-in")):
+            return None
+        return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
+    except (OSError, ImageCms.PyCMSError) as error:
+        raise InputError(f"{name} has a damaged colour profile ({error}).") from error
+
+
+def _pixels(image: Image.Image, transform: ImageCms.ImageCmsTransform | None = None) -> Rgb:
+    """Copy in strips, which is quicker than all at once and needs half the memory."""
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for top in range(0, image.height, _STRIP_ROWS):
+        strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
+        strip = strip if strip.mode == "RGB" else strip.convert("RGB")
+        pixels[top : top + _STRIP_ROWS] = transform.apply(strip) if transform else strip
+    return pixels
+
+
+def _upright(pixels: Rgb, swap: bool, mirror_x: bool, mirror_y: bool) -> Rgb:
+    pixels = cv2.transpose(pixels) if swap else pixels
+    if mirror_x or mirror_y:
+        cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x), dst=pixels)
+    return pixels

@@ -1,0 +1,55 @@
+"""Measure one photo. The result depends on that photo and the model, and on nothing else."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.io.masks import write_mask
+from imgphyto.photos.correction import correct_photo, patch_rows
+from imgphyto.photos.model import PhotoModel
+from imgphyto.photos.run_folder import RunFolder, write_picture
+from imgphyto.photos.shots import Shot
+from imgphyto.report.overlay import PALETTE, draw_overlay
+from imgphyto.segment.specimens import measure_specimens
+
+
+@dataclass(frozen=True)
+class PhotoMeasures:
+    """`field_px` counts the pixels that the reference leaves free."""
+
+    name: str
+    taken: str | None
+    field_px: float
+    corrected: bool
+    zoom: float
+    fit: float
+    flags: list[str]
+    specimens: pd.DataFrame
+    patches: list[dict[str, Any]]
+
+
+def measure_photo(shot: Shot, model: PhotoModel, folder: RunFolder | None = None) -> PhotoMeasures:
+    """Correct, segment and measure. With a `folder`, also write the mask and the overlay."""
+    corrected = correct_photo(shot, model.standard)
+    correction, sighting = corrected.correction, corrected.light.sighting
+    mask, reference_px = model.mask(corrected)
+    specimens = measure_specimens(mask, corrected.photo.stored, corrected.pixels)
+    if folder is not None:
+        write_mask(mask, folder.picture("masks", shot.name, ".png"), PALETTE)
+        overlay = draw_overlay(
+            corrected.pixels, mask, sighting and sighting.patches, correction.used
+        )
+        write_picture(overlay, folder.picture("overlays", shot.name, ".jpg"))
+    return PhotoMeasures(
+        shot.name,
+        corrected.photo.taken,
+        mask.size - reference_px,
+        correction.trusted,
+        correction.zoom if correction.trusted else np.nan,
+        correction.fit,
+        correction.flags + ([] if len(specimens) else ["nothing_found"]),
+        specimens,
+        patch_rows(shot.name, corrected, model.standard.reference),
+    )

@@ -1,0 +1,151 @@
+"""Assemble the tables of a series from each photo's measures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.photos.matching import match_subjects
+from imgphyto.photos.model import PhotoModel
+from imgphyto.photos.one_photo import PhotoMeasures
+from imgphyto.photos.pooling import (
+    AREAS,
+    COLOURS,
+    CORRECTED_COLOURS,
+    MEASURES,
+    average,
+    pool,
+    with_hue,
+)
+from imgphyto.segment.specimens import MEANS
+
+_PHOTO_FACTS = ["corrected", "zoom", "fit", "flags"]
+RESERVED = {
+    *MEASURES, *COLOURS, *MEANS, *_PHOTO_FACTS, "class", "class_index", "body", "field_px", "specimen",
+    "specimens", "subjects", "views", "first_date", "matched", "undated",
+}  # fmt: skip
+
+
+class Series:
+    """`listing` has a row for each photo and subject, and its column `clock` orders them in time."""
+
+    def __init__(
+        self,
+        results: Sequence[PhotoMeasures],
+        listing: pd.DataFrame,
+        clock: str,
+        model: PhotoModel,
+        order: str,
+    ) -> None:
+        self._listing, self._clock, self._mm_per_px = listing, clock, model.standard.mm_per_px
+        self._details = [c for c in listing.columns if c not in ("photo", "subject", "described")]
+        self._classes = pd.DataFrame({"class": model.classes})
+        self._facts, self._specimens = _matched(results, listing, order)
+        self._specimens["class"] = np.array(model.classes)[self._specimens["class_index"] - 1]
+        self._specimens = self._specimens.astype({"class": "str", "subject": "str"})
+        # With no subjects listed, all photos that were treated alike show one subject.
+        unlisted = listing["subject"].isna().all() and "treatment" in listing
+        self._identity = ["treatment" if unlisted else "subject", "class"]
+        self._views = self._each_view()
+        self._by_date = self._each_subject_and_date()
+
+    def specimens(self) -> pd.DataFrame:
+        table = self._with_areas(self._specimens)
+        table["specimen"] = table.groupby("photo").cumcount() + 1
+        own = table[["photo", "subject"]].merge(self._listing, how="left")[self._details]
+        shared = table[["photo"]].merge(self._photo_details(), how="left")[self._details]
+        table[self._details] = own.fillna(shared)
+        first = table.merge(self._first_sizes(), how="left", on=self._identity)["first_size"]
+        table["relative_size"] = table["area_corrected_px"] / first
+        front = ["photo", "specimen", "class", "subject", *self._details, "x", "y"]
+        return with_hue(table)[[*front, *MEASURES, "flags"]]
+
+    def photos(self) -> pd.DataFrame:
+        rows = self._photo_details().merge(self._classes, how="cross")
+        table = self._with_areas(pool(self._specimens, rows, ["photo", "class"]))
+        table.loc[table["field_px"].isna(), ["area_px", "specimens"]] = np.nan
+        # Subjects change partners, so a photo is compared with the sum of its own subjects.
+        views = self._views.merge(self._first_sizes(), how="left", on=self._identity)
+        groups = views.groupby(["photo", "class"])
+        now, first = (
+            groups[name].sum(skipna=False) for name in ("area_corrected_px", "first_size")
+        )
+        table = table.join((now / first).rename("relative_size"), on=["photo", "class"])
+        front = ["photo", "class", "subjects", *self._details, "specimens"]
+        return with_hue(table)[[*front, *MEASURES, *_PHOTO_FACTS]]
+
+    def subjects(self) -> pd.DataFrame:
+        front = ["subject", "class", *self._details, "views", "first_date"]
+        return with_hue(self._by_date)[[*front, *MEASURES]]
+
+    def groups(self, by: Sequence[str]) -> pd.DataFrame:
+        keys = list(dict.fromkeys([*by, "class", self._clock]))
+        others = [column for column in self._details if column not in keys]
+        table = average(self._by_date, keys, "subjects", others)
+        return with_hue(table)[[*keys, *others, "subjects", *MEASURES]]
+
+    def _with_areas(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = table.merge(self._facts, on="photo", how="left")
+        table["area_corrected_px"] = table["area_px"] * table["zoom"] ** 2
+        table["area_mm2"] = table["area_corrected_px"] * self._mm_per_px**2
+        table["cover"] = table["area_px"] / table["field_px"]
+        table.loc[~table["corrected"], CORRECTED_COLOURS] = np.nan
+        return table
+
+    def _photo_details(self) -> pd.DataFrame:
+        """A row for each photo. What its subjects do not share is left empty."""
+        groups = self._listing.groupby("photo", sort=False)
+        table = groups[self._details].first().where(groups[self._details].nunique() == 1)
+        table["subjects"] = groups["subject"].agg(lambda names: ";".join(names.dropna()))
+        return table.reset_index()
+
+    def _each_view(self) -> pd.DataFrame:
+        rows = self._listing.merge(self._classes, how="cross")
+        views = self._with_areas(pool(self._specimens, rows, ["photo", "subject", "class"]))
+        views.loc[~(views["corrected"] & views["matched"]), AREAS + COLOURS] = np.nan
+        if self._listing["subject"].notna().any():
+            views = views.dropna(subset="subject")
+        return views
+
+    def _each_subject_and_date(self) -> pd.DataFrame:
+        # Photos with no date are not repeated views of one another.
+        views = self._views.assign(
+            undated=self._views["photo"].where(self._views[self._clock].isna())
+        )
+        keys = [*self._identity, self._clock, "undated"]
+        others = [column for column in ("subject", *self._details) if column not in keys]
+        table = average(views, keys, "views", others)
+        measured = table[(table["views"] > 0) & table[self._clock].notna()]
+        first = measured.drop_duplicates(self._identity).set_index(self._identity)
+        first = pd.DataFrame(
+            {"first_date": first[self._clock], "first_size": first["area_corrected_px"]}
+        )
+        table = table.merge(first.reset_index(), on=self._identity, how="left")
+        table["first_size"] = table["first_size"].where(table["first_size"] > 0)
+        return table.assign(relative_size=table["area_corrected_px"] / table["first_size"])
+
+    def _first_sizes(self) -> pd.DataFrame:
+        return self._by_date.drop_duplicates(self._identity)[[*self._identity, "first_size"]]
+
+
+def _matched(
+    results: Sequence[PhotoMeasures], listing: pd.DataFrame, order: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row of facts for each photo, and every specimen with its photo and subject."""
+    listed = listing.dropna(subset="subject").groupby("photo")["subject"].agg(list).to_dict()
+    undescribed = set(listing["photo"][~listing["described"]])
+    facts, owners = [], []
+    for result in results:
+        subjects, flags = listed.get(result.name), list(result.flags)
+        matched = match_subjects(result.specimens, subjects, order) if subjects else None
+        differs = bool(subjects) and matched is None
+        flags += ["count_differs"] * (differs and "skipped" not in flags)
+        flags += ["no_metadata"] * (result.name in undescribed)
+        own = (result.field_px, result.corrected, result.zoom, result.fit)
+        facts.append((result.name, not differs, *own, " ".join(flags)))
+        owners += [(result.name, subject) for subject in matched or [None] * len(result.specimens)]
+    specimens = pd.concat([result.specimens for result in results], ignore_index=True)
+    specimens[["photo", "subject"]] = pd.DataFrame(
+        owners, columns=["photo", "subject"], dtype="str"
+    )
+    return pd.DataFrame(facts, columns=["photo", "matched", "field_px", *_PHOTO_FACTS]), specimens

@@ -1,0 +1,33 @@
+"""A small picture of what was found in a photo."""
+
+import cv2
+import numpy as np
+
+from imgphyto.correct.thumbnail import resize
+from imgphyto.records.reference import Flags, Patches, Rgb
+
+_SIDE = 1000
+# Okabe and Ito's colour-blind-safe palette. Row 0, the background, is black.
+_CLASS_COLOURS = (
+    (86, 180, 233), (240, 228, 66), (0, 158, 115), (204, 121, 167),
+    (0, 114, 178), (230, 159, 0), (213, 94, 0),
+)  # fmt: skip
+PALETTE = np.vstack([(0, 0, 0), np.resize(_CLASS_COLOURS, (255, 3))]).astype(np.uint8)
+_WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
+
+
+def draw_overlay(photo: Rgb, mask: np.ndarray, patches: Patches | None, used: Flags) -> Rgb:
+    """Tint and outline each class, and outline the patches: white if used, else crossed out."""
+    factor = min(1, _SIDE / max(mask.shape))
+    picture = resize(photo, factor)
+    mask = cv2.resize(mask, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    colours = cv2.applyColorMap(mask, PALETTE[:, None])
+    cv2.copyTo(cv2.addWeighted(picture, 0.8, colours, 0.2, 0), mask, picture)
+    edges = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+    cv2.copyTo(colours, cv2.min(edges, mask), picture)
+    if patches:
+        outlines = np.rint(patches.resized(factor).outlines()).astype(np.int32)
+        for outline, is_used in zip(outlines, used, strict=True):
+            lines = [outline] if is_used else [outline, outline[[4, 20]], outline[[12, 28]]]
+            cv2.polylines(picture, lines, True, _WHITE if is_used else _BLACK, 2, cv2.LINE_AA)
+    return picture

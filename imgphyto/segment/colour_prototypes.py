@@ -1,0 +1,86 @@
+"""Segment a photo by the prototype nearest to each pixel's median colour (Osterloff et al. 2016)."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from imgphyto.records.kernels import fast_kernel
+from imgphyto.records.reference import Floats, Rgb
+
+_OPENING_SIDE = 10
+
+
+@dataclass(frozen=True)
+class PrototypeSegmenter:
+    """`prototype_classes[i]` is the class of `prototypes[i]`, and 0 is the background."""
+
+    prototypes: np.ndarray
+    prototype_classes: np.ndarray
+
+    def segment(self, photo: Rgb, zoom: float) -> np.ndarray:
+        """Each pixel's class, at full size. Windows are scaled to cover the same real size."""
+        classes = np.empty(photo.shape[:2], np.uint8)
+        _nearest_class(
+            cv2.resize(median_colours(photo, zoom), photo.shape[1::-1]),
+            np.ascontiguousarray(self.prototypes.T, np.float32),
+            self.prototype_classes.astype(np.uint8),
+            classes,
+        )
+        return open_classes(classes, max(1, round(_OPENING_SIDE / zoom)))
+
+
+def median_colours(photo: Rgb, zoom: float) -> Rgb:
+    """The 11 x 11 median, as a 5 x 5 median at half size, which is a hundred times quicker."""
+    while zoom <= 0.5:
+        photo, zoom = cv2.resize(photo, None, fx=0.5, fy=0.5), zoom * 2
+    size = np.rint(np.array(photo.shape[1::-1]) * min(zoom / 2, 1)).astype(int).clip(1)
+    return cv2.medianBlur(cv2.resize(photo, size), 5)
+
+
+def open_classes(classes: np.ndarray, side: int) -> np.ndarray:
+    """Remove whatever a square of `side` pixels does not fit into.
+
+    A speck of one class inside another takes the class around it, and leaves no hole.
+    """
+    square = np.ones((side, side), np.uint8)
+    # A square of even side has no middle, so the way back needs the opposite anchor.
+    back = ((side - 1) // 2,) * 2
+    lowest = cv2.erode(classes, square)
+    if classes.max() <= 1:
+        return cv2.dilate(lowest, square, anchor=back)
+    kept = cv2.dilate(lowest, square, anchor=back) > 0
+    opened = cv2.dilate(lowest * (lowest == cv2.dilate(classes, square)), square, anchor=back)
+    holes = kept & (opened == 0)
+    np.copyto(opened, _commonest_nearby(classes, side), where=holes)
+    np.copyto(opened, classes, where=holes & (opened == 0))
+    return opened
+
+
+def _commonest_nearby(classes: np.ndarray, side: int) -> np.ndarray:
+    step = max(1, side // 2)
+    coarse = np.ascontiguousarray(classes[::step, ::step])
+    present = np.union1d(coarse, 1)[int(not coarse.all()) :]
+    shares = [cv2.blur((coarse == index).astype(np.float32), (7, 7)) for index in present]
+    commonest = present[np.argmax(shares, axis=0)].astype(np.uint8)
+    return cv2.resize(commonest, classes.shape[::-1], interpolation=cv2.INTER_NEAREST)
+
+
+@fast_kernel
+def _nearest_class(photo: Rgb, channels: Floats, classes: np.ndarray, out: np.ndarray) -> None:
+    """Search once for each colour that occurs, and remember the answer, plus one, in a table."""
+    known = np.zeros(1 << 24, np.uint8)
+    distances = np.empty(len(classes), np.float32)
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            red, green, blue = photo[y, x, 0], photo[y, x, 1], photo[y, x, 2]
+            key = np.uint32(red << 16 | green << 8 | blue)
+            if not known[key]:
+                for i in range(len(classes)):
+                    distances[i] = (
+                        (channels[0, i] - red) ** 2
+                        + (channels[1, i] - green) ** 2
+                        + (channels[2, i] - blue) ** 2
+                    )
+                known[key] = classes[distances.argmin()] + 1
+            out[y, x] = known[key] - 1
