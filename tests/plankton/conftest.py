@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from imgphyto import plankton
+from imgphyto.synthetic.ifcb_bins import write_class_folders
+from imgphyto.synthetic.plankton import CLASSES, draw_plankton
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("library"), np.random.default_rng(0)
+    write_class_folders(folder / "train", 20, rng)
+    write_class_folders(folder / "test", 10, rng)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model_file(library):
+    plankton.train(library / "train", library / "model.zip", workers=1)
+    return library / "model.zip"
+
+
+@pytest.fixture
+def five_images():
+    rng = np.random.default_rng(5)
+    return [draw_plankton(name, rng) for name in CLASSES]

@@ -1,0 +1,130 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from imgphyto import plankton
+from imgphyto.records.errors import InputError, SkippedWarning
+from imgphyto.synthetic.ifcb_bins import write_bin
+
+BIN, OTHER_BIN = "D20240501T080756_IFCB202", "D20240502T080756_IFCB202"
+
+
+def values(table):
+    return table.drop(columns="id").to_numpy()
+
+
+def test_every_lossless_way_of_saving_gives_the_same_row(tmp_path, five_images):
+    grey = Image.fromarray(five_images[0])
+    deep = five_images[0].astype(np.uint16)
+    saved = {
+        "grey.PNG": grey,
+        "rgb.bmp": grey.convert("RGB"),
+        "rgba.png": grey.convert("RGBA"),
+        "palette é.png": grey.convert("P"),
+        "cmyk.tif": grey.convert("CMYK"),
+        "16.png": Image.fromarray(deep * 257),
+        "12.tiff": Image.fromarray(np.rint(deep * (4095 / 255)).astype(np.uint16)),
+    }
+    for name, image in saved.items():
+        image.save(tmp_path / name)
+    for stray in (".DS_Store", "Thumbs.db", "._grey.PNG", "notes.txt"):
+        (tmp_path / stray).write_text("not an image")
+    table = plankton.features(tmp_path)
+    assert (list(table["id"]), table.attrs["skipped"]) == (sorted(saved), [])
+    expected = values(plankton.features(five_images[0]))
+    np.testing.assert_array_equal(values(table), expected.repeat(len(saved), axis=0))
+
+
+def test_arrays_of_any_type_give_the_same_row(five_images):
+    image = five_images[1]
+    table = plankton.features([image, image / 255, image.astype(int), np.dstack([image] * 3)])
+    assert list(table["id"]) == ["0", "1", "2", "3"]
+    stack = plankton.features(np.stack([image] * 4))
+    np.testing.assert_array_equal(values(table), values(stack))
+
+
+def test_a_zip_reads_like_its_folder(tmp_path, library):
+    shutil.copytree(library / "test", tmp_path / "in")
+    write_bin(tmp_path / "in/raw", BIN, [np.array(Image.open(next(library.rglob("*.png"))))])
+    archive = shutil.make_archive(tmp_path / "in", "zip", tmp_path / "in")
+    pd.testing.assert_frame_equal(plankton.features(archive), plankton.features(tmp_path / "in"))
+
+
+def test_a_bin_gives_its_images_once_however_it_is_named(tmp_path, five_images):
+    five_images.insert(1, np.empty((0, 0), np.uint8))
+    roi = write_bin(tmp_path, BIN, five_images)
+    write_bin(tmp_path / "beads", OTHER_BIN, five_images)
+    table = plankton.features([roi, roi.with_suffix(".adc"), roi.with_suffix(""), tmp_path])
+    assert list(table["id"]) == [f"{BIN}_{number:05d}" for number in (1, 3, 4, 5, 6)]
+    del five_images[1]
+    np.testing.assert_array_equal(values(table), values(plankton.features(five_images)))
+
+
+def test_a_repaired_adc_replaces_the_bins_own(tmp_path, five_images):
+    adc = write_bin(tmp_path / "raw/D2024/D20240501", BIN, five_images).with_suffix(".adc")
+    (tmp_path / "adcmod/D20240501").mkdir(parents=True)
+    (tmp_path / f"adcmod/D20240501/{BIN}.adc.mod").write_text(adc.read_text().splitlines()[0])
+    assert len(plankton.features(tmp_path / "raw")) == 1
+
+
+def test_equal_paths_in_two_inputs_get_different_ids(tmp_path, five_images):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        Image.fromarray(five_images[0]).save(tmp_path / folder / "1.png")
+    ids = plankton.features([tmp_path / "a", tmp_path / "b"])["id"]
+    assert list(ids) == ["1.png", (tmp_path / "b/1.png").as_posix()]
+
+
+def cut(path: Path, size):
+    path.write_bytes(path.read_bytes()[:size])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage", "cause"),
+    [
+        (".roi", lambda path: cut(path, 5000), "ends at byte 5,000"),
+        (".roi", Path.unlink, "is missing"),
+        (".adc", Path.unlink, "is missing"),
+        (".adc", lambda path: cut(path, 0), "is empty"),
+        (".adc", lambda path: cut(path, -20), "is damaged or still copying"),
+    ],
+)
+def test_a_damaged_bin_is_named_and_the_rest_is_done(
+    tmp_path, five_images, cli, suffix, damage, cause
+):
+    damage(write_bin(tmp_path / "raw", BIN, five_images).with_suffix(suffix))
+    write_bin(tmp_path / "raw", OTHER_BIN, five_images)
+    done = cli("plankton", "features", tmp_path / "raw", "-o", tmp_path / "out.csv")
+    assert done.code == 1
+    assert f"{BIN}{suffix} {cause}" in done.err
+    assert cause in (tmp_path / "out.csv.run.json").read_text()
+    assert pd.read_csv(tmp_path / "out.csv")["id"].str.startswith(OTHER_BIN).tolist() == [True] * 5
+
+
+def test_an_empty_header_or_an_empty_bin_is_no_error(tmp_path, five_images):
+    cut(write_bin(tmp_path, BIN, five_images).with_suffix(".hdr"), 0)
+    empty = write_bin(tmp_path, OTHER_BIN, [])
+    assert len(plankton.features(tmp_path)) == 5
+    assert plankton.features(empty).shape == (0, 227)
+
+
+def test_corrupt_images_are_listed(tmp_path, five_images):
+    for name in ("a.png", "cut.jpg"):
+        Image.fromarray(five_images[0]).save(tmp_path / name)
+    cut(tmp_path / "cut.jpg", 400)
+    (tmp_path / "text.png").write_text("hello")
+    with pytest.warns(SkippedWarning, match="cut.jpg"):
+        table = plankton.features([tmp_path, tmp_path / "absent", np.zeros(3)])
+    assert list(table["id"]) == ["a.png"]
+    left_out = [Path(item.item).name for item in table.attrs["skipped"]]
+    assert left_out == ["cut.jpg", "text.png", "absent", "2"]
+
+
+def test_no_input_leaves_no_output(tmp_path):
+    with pytest.raises(InputError, match="No images or raw bins"):
+        plankton.features(tmp_path, tmp_path / "out.csv")
+    assert not list(tmp_path.iterdir())

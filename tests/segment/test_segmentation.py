@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from phasepack import phasecong
+from skimage import morphology
+
+from imgphyto.plankton.particle import find_particle
+from imgphyto.segment.outline import simplified_outline
+from imgphyto.segment.thinning import thin
+from imgphyto.segment.two_means import brightest_dark_level
+from imgphyto.synthetic.plankton import CLASSES, draw_plankton
+from tests.shapes import blobs_of, ellipse
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_phase_congruency_equals_phasepack(name):
+    image = draw_plankton(name, np.random.default_rng(1))
+    largest, smallest, *_ = phasecong(
+        image, nscale=4, norient=6, minWaveLength=2, mult=2.5, cutOff=0.3, g=5
+    )
+    assert np.abs(find_particle(image).edge_strength - (largest + smallest)).max() < 1e-4
+
+
+def test_thinning_equals_scikit_image():
+    mask = np.pad(np.random.default_rng(0).random((60, 70)) < 0.8, 1).astype(np.uint8)
+    expected = morphology.thin(mask, 3)
+    thin(mask, 3)
+    assert np.array_equal(mask, expected)
+
+
+@pytest.mark.parametrize(
+    ("levels", "expected"), [((40, 200), 120), ((150, 180), 135), ((10, 40), 25), ((99,), -1)]
+)
+def test_dark_level_is_the_split_or_three_quarters_of_the_background(levels, expected):
+    counts = np.bincount(levels, minlength=256).astype(np.float32)
+    assert brightest_dark_level(counts) == pytest.approx(expected, abs=1)
+
+
+def test_blobs_come_largest_first_with_holes_filled_and_specks_dropped():
+    mask = np.zeros((80, 80), bool)
+    mask[5:15, 5:15] = mask[30:60, 30:70] = mask[70:75, 5:13] = True
+    mask[40:50, 40:50] = False
+    assert [blob.area for blob in blobs_of(mask)] == [1200, 100]
+
+
+def test_outline_of_a_tilted_ellipse_lies_along_x():
+    outline = simplified_outline(blobs_of(ellipse(100, 30, degrees=35))[0])
+    assert np.hypot(outline.real / 99.5, outline.imag / 29.5) == pytest.approx(1, abs=0.02)
