@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,11 @@ from imgphyto.io.ifcb_pulses import MAIN_CHANNELS, read_pulses
 from imgphyto.io.tables import column_key, column_numbers, find_column, read_table, table_name
 from imgphyto.records.errors import InputError, Skipped
 
-Source = str | Path | pd.DataFrame | np.ndarray
-Sources = Source | Sequence[Source]
+Source: TypeAlias = str | Path | pd.DataFrame | np.ndarray
+Sources: TypeAlias = Source | Sequence[Source]
+
+CLUSTER_TABLES = ("cells", "clusters", "samples", "bic", "divergences")
+POPULATION_TABLES = ("abundance", "populations", "divergences")
 
 _TIME_NAMES = ("datetime", "timestamp", "date", "day", "time", "hour")
 _COUNT_NAMES = ("count", "counts")
@@ -28,6 +32,7 @@ _BOOKKEEPING = re.compile(
 )
 _BIN_SUFFIXES = (".adc", ".roi", ".hdr")
 _SUFFIXES_IN_FOLDERS = (".fcs", ".adc", ".csv", ".tsv", ".xlsx", ".parquet")
+_RESULTS = {f"{name}.csv" for name in CLUSTER_TABLES + POPULATION_TABLES}
 _MOST_CHANNELS = 30
 
 
@@ -90,15 +95,19 @@ def channel_values(rows: pd.DataFrame, channels: Sequence[str], name: str) -> pd
 def _paths(path: Path) -> Iterator[Path]:
     if path.is_dir():
         for found in sorted(path.rglob("*")):
-            # A folder with a run record holds results, not measurements.
-            ours = (found.parent / "run.json").exists() or Path(f"{found}.run.json").exists()
-            hidden = found.name.startswith(".")
-            if found.suffix.lower() in _SUFFIXES_IN_FOLDERS and not ours and not hidden:
+            readable = found.suffix.lower() in _SUFFIXES_IN_FOLDERS
+            if readable and not found.name.startswith(".") and not _is_result(found):
                 yield found
     elif path.suffix in _BIN_SUFFIXES or BIN_NAME.fullmatch(path.name):
         yield path.with_suffix(".adc")
     else:
         yield path
+
+
+def _is_result(path: Path) -> bool:
+    """Tell a table that an earlier run wrote from a measurement."""
+    in_run_folder = path.name in _RESULTS and path.with_name("run.json").exists()
+    return in_run_folder or Path(f"{path}.run.json").exists()
 
 
 def _name(source: Source) -> str:

@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from imgphyto.fluorescence.cells_files import CellTable, Sources, input_files, read_cell_tables
+from imgphyto.fluorescence.cells_files import (
+    CLUSTER_TABLES,
+    CellTable,
+    Sources,
+    input_files,
+    read_cell_tables,
+)
 from imgphyto.fluorescence.cells_library import axes_and_library
 from imgphyto.fluorescence.cells_result import GroupedCells, check_limits
-from imgphyto.fluorescence.cells_scale import Readings, Scale, usable_readings
+from imgphyto.fluorescence.cells_scale import Readings, Scale, usable_readings, without_strays
 from imgphyto.io.tables import Table, find_column, table_name
 from imgphyto.learn.mixture import CountedPoints, Floats, attribute, widened
 from imgphyto.learn.mixture_search import best_mixture, search_mixtures
@@ -24,7 +30,7 @@ class CellClusters(GroupedCells):
     """`cells` is the input with each row's cluster. `points` are the fitted rows, on `axes`."""
 
     LABEL = "cluster"
-    TABLES = ("cells", "clusters", "samples", "bic", "divergences")
+    TABLES = CLUSTER_TABLES
 
     cells: pd.DataFrame
     samples: pd.DataFrame
@@ -61,7 +67,7 @@ def cells(
     tables, unread = read_cell_tables(files, channels, timed=False)
     readings = usable_readings(tables)
     axes, known = axes_and_library(readings.values, scale, tables, library)
-    points = axes.points(readings.values)
+    readings, points = without_strays(readings, axes)
     one_sample = np.zeros(len(points), np.intp)
     every_cell = CountedPoints.from_rows(points, readings.counts, one_sample, resolution(points))
 

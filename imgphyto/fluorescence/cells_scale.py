@@ -22,6 +22,7 @@ from imgphyto.spectral.populations import Populations
 Scale = Literal["auto", "linear", "log"]
 
 _LARGEST_READING = 1e30
+_STRAY_RANGES = 20
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,25 @@ def usable_readings(tables: list[CellTable]) -> Readings:
     if varying.empty:
         raise InputError(f"{name}: every cell has the same values, so there is nothing to group.")
     return Readings(varying, counts, kept, skipped)
+
+
+def without_strays(readings: Readings, axes: Axes) -> tuple[Readings, Floats]:
+    """Return the readings and their points, less any far off that are too few to be a cluster."""
+    points = axes.points(readings.values)
+    low, high = np.quantile(points, [0.05, 0.95], axis=0)
+    reach = np.where(high > low, _STRAY_RANGES * (high - low), np.inf)
+    stray = ((points < low - reach) | (points > high + reach)).any(axis=1)
+    if not 0 < readings.counts[stray].sum() <= gaussian_parameters(points.shape[1]):
+        return readings, points
+    usable = readings.usable.copy()
+    usable[readings.usable] = ~stray
+    reason = (
+        f"Rows that lie far from all others, as a code for a missing value would, were left out: "
+        f"{stray.sum()}. The first reads {readings.values[stray].iloc[0].to_dict()}."
+    )
+    skipped = [*readings.skipped, Skipped("stray rows", reason)]
+    kept = Readings(readings.values[~stray], readings.counts[~stray], usable, skipped)
+    return kept, points[~stray]
 
 
 def choose_axes(values: pd.DataFrame, scale: Scale, tables: list[CellTable]) -> Axes:

@@ -8,10 +8,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from imgphyto.fluorescence.cells_files import CellTable, Sources, input_files, read_cell_tables
+from imgphyto.fluorescence.cells_files import (
+    POPULATION_TABLES,
+    CellTable,
+    Sources,
+    input_files,
+    read_cell_tables,
+)
 from imgphyto.fluorescence.cells_library import axes_and_library
 from imgphyto.fluorescence.cells_result import GroupedCells, check_limits
-from imgphyto.fluorescence.cells_scale import Readings, Scale, usable_readings
+from imgphyto.fluorescence.cells_scale import Readings, Scale, usable_readings, without_strays
 from imgphyto.io.tables import Table, table_name
 from imgphyto.learn.mixture import CountedPoints, attribute, refit_weights, widened
 from imgphyto.learn.mixture_search import best_mixture, search_mixtures
@@ -33,7 +39,7 @@ class PopulationSeries(GroupedCells):
     """
 
     LABEL = "population"
-    TABLES = ("abundance", "populations", "divergences")
+    TABLES = POPULATION_TABLES
 
     times: pd.Index
     density: CountedPoints
@@ -87,8 +93,8 @@ def species(
     tables, unread = read_cell_tables(files, channels, timed=True, time=time)
     readings = usable_readings(tables)
     axes, known = axes_and_library(readings.values, scale, tables, library)
+    readings, points = without_strays(readings, axes)
     moments, times = _moments(tables, readings, every)
-    points = axes.points(readings.values)
     series = CountedPoints.from_rows(points, readings.counts, moments, resolution(points))
     if tables[0].counts is not None:
         series = distinct(series)

@@ -26,5 +26,5 @@ def read_pulses(path: str | Path) -> pd.DataFrame:
     signals = np.where(signals == _MISSING, np.nan, signals)
     # The old instruments record light as a negative voltage.
     pulses = pd.DataFrame(-signals if old_style else signals, columns=names)
-    pulses.insert(0, "id", [image_id(path.stem, line + 1) for line in lines])
+    pulses.insert(0, "id", [image_id(path.stem, line + 1) for line in lines.tolist()])
     return pulses

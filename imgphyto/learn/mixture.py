@@ -1,7 +1,7 @@
 """Gaussian mixtures of counted points. Samples share the Gaussians and differ in their weights."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ Floats = NDArray[np.float64]
 _NARROWEST_IN_STEPS = 0.4
 _NEGLIGIBLE_LOG_DENSITY = -25.0
 _LEAST_WEIGHT = 1e-12
+
+_upper_triangle = cache(np.triu_indices)
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def gaussian_parameters(dimensions: int) -> int:
 def attribute(data: CountedPoints, mixture: Mixture, into: Floats | None = None) -> Attribution:
     """Take the E step. If given, `into[i, k]` receives the items at point i that go to k."""
     origin = mixture.means.mean(axis=0)
-    rows, columns = np.triu_indices(len(origin))
+    rows, columns = _upper_triangle(len(origin))
     log_likelihood, counts, sums = _attribute(
         data.points,
         origin,
@@ -154,11 +156,19 @@ def widened(covariances: Floats, step: Floats) -> Floats:
     return (axes * np.maximum(variances, 1)[:, None, :]) @ axes.mT * unit
 
 
+def typical_covariance(found: Attribution, step: Floats) -> Floats:
+    """Average the covariances over the items, without letting a few wild ones dominate."""
+    shares = as_shares(found.counts.sum(axis=0))
+    sizes = np.maximum(found.covariances.diagonal(axis1=1, axis2=2) @ step**-2, 1)
+    order = np.argsort(sizes)
+    median = sizes[order[np.searchsorted(shares[order].cumsum(), 0.5)]]
+    return np.einsum("k,kij->ij", shares * np.minimum(30 * median / sizes, 1), found.covariances)
+
+
 def _maximise(found: Attribution, step: Floats) -> Mixture:
     # One imaginary item of typical spread keeps a Gaussian from collapsing onto a few points.
     items = found.counts.sum(axis=0)[:, None, None]
-    typical = (items * found.covariances).sum(axis=0) / items.sum()
-    covariances = (items * found.covariances + typical) / (items + 1)
+    covariances = (items * found.covariances + typical_covariance(found, step)) / (items + 1)
     return Mixture(found.means, widened(covariances, step), as_shares(found.counts))
 
 
@@ -167,7 +177,7 @@ def _log_density_polynomials(means: Floats, covariances: Floats) -> Floats:
     precisions = np.linalg.inv(covariances)
     linear = np.einsum("kij,kj->ki", precisions, means)
     constant = -0.5 * ((linear * means).sum(axis=1) + np.linalg.slogdet(2 * np.pi * covariances)[1])
-    rows, columns = np.triu_indices(means.shape[1])
+    rows, columns = _upper_triangle(means.shape[1])
     quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1.0)
     return np.ascontiguousarray(np.column_stack([constant, linear, quadratic]).T)
 
@@ -183,11 +193,10 @@ def _attribute(
     weights: Floats,
     into: Floats,
 ) -> tuple[float, Floats, Floats]:
-    """One pass, with no points-by-Gaussians array, that visits only the Gaussians near a point."""
+    """Make one pass, with no points-by-Gaussians array and one density for all samples."""
     dimensions, (size, gaussians) = len(origin), polynomials.shape
     terms, density, taken = np.ones(size), np.empty(gaussians), np.empty(gaussians)
-    near = np.empty(gaussians, np.uint64)
-    counts, sums, log_likelihood = np.zeros(weights.shape), np.zeros((gaussians, size)), 0.0
+    counts, sums, log_likelihood = np.zeros(weights.shape), np.zeros((size, gaussians)), 0.0
     for point in range(len(points)):
         term = 1 + dimensions
         for i in range(dimensions):
@@ -196,28 +205,29 @@ def _attribute(
             for j in range(i, dimensions):
                 terms[term] = terms[1 + i] * terms[1 + j]
                 term += 1
-        density[:] = 0.0
+        density[:], taken[:] = 0.0, 0.0
         for term in range(size):
             for k in range(gaussians):
                 density[k] += polynomials[term, k] * terms[term]
-        top, reached = density.max(), 0
+        top = density[0]
         for k in range(gaussians):
-            if density[k] - top > _NEGLIGIBLE_LOG_DENSITY:
-                near[reached], density[reached], taken[reached] = k, np.exp(density[k] - top), 0.0
-                reached += 1
+            top = max(top, density[k])
+        for k in range(gaussians):
+            below = density[k] - top
+            density[k] = np.exp(below) if below > _NEGLIGIBLE_LOG_DENSITY else 0.0
         for entry in range(starts[point], starts[point + 1]):
             sample, total = np.uint64(samples[entry]), 0.0
-            for n in range(reached):
-                total += weights[sample, near[n]] * density[n]
+            for k in range(gaussians):
+                total += weights[sample, k] * density[k]
             log_likelihood += items[entry] * (np.log(total) + top)
             scale = items[entry] / total
-            for n in range(reached):
-                part = scale * weights[sample, near[n]] * density[n]
-                counts[sample, near[n]] += part
-                taken[n] += part
-        for n in range(reached):
-            for term in range(size):
-                sums[near[n], term] += taken[n] * terms[term]
-            if len(into):
-                into[point, near[n]] = taken[n]
-    return log_likelihood, counts, sums
+            for k in range(gaussians):
+                part = scale * weights[sample, k] * density[k]
+                counts[sample, k] += part
+                taken[k] += part
+        for term in range(size):
+            for k in range(gaussians):
+                sums[term, k] += taken[k] * terms[term]
+        if len(into):
+            into[point] = taken
+    return log_likelihood, counts, sums.T

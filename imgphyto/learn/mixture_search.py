@@ -37,9 +37,9 @@ class Fit:
 def search_mixtures(data: CountedPoints, most: int, *, least: int = 1) -> dict[int, Fit]:
     """Return the best fit found for each number of Gaussians that was worth trying."""
     fits = {1: _fit(data, single_gaussian(data))}
-    size = 1
+    size, gains = 1, [np.inf]
     while size < min(most, max(least, _best_size(fits)) + _PATIENCE):
-        grown = _split_worst(data, fits[size].mixture)
+        grown = _split_worst(data, fits[size].mixture, gains)
         if grown is None:
             break
         size += 1
@@ -79,29 +79,40 @@ def _fit(data: CountedPoints, start: Mixture) -> Fit:
     return Fit(mixture, bic(data, found.log_likelihood, len(mixture)))
 
 
-def _split_worst(data: CountedPoints, mixture: Mixture) -> Mixture | None:
-    """Replace the Gaussian whose items gain most from being described by two."""
-    fewest = gaussian_parameters(data.points.shape[1]) + 1
-    best_gain, best = -np.inf, None
-    for k, items in enumerate(memberships(data, mixture).T):
-        if items.sum() < 2 * fewest:
-            continue
-        own = data.pooled(_thinned(items))
-        whole = single_gaussian(own)
-        baseline = attribute(own, whole).log_likelihood
-        for start in _halves(whole.means[0], whole.covariances[0], data.step):
-            pair, found = refine(own, start, steps=_TRIAL_STEPS, tolerance=_SEARCH_TOLERANCE)
-            gain = found.log_likelihood - baseline
-            if gain > best_gain and found.counts.min() >= fewest:
-                best_gain, best = gain, (k, pair)
-    if best is None:
+def _split_worst(data: CountedPoints, mixture: Mixture, gains: list[float]) -> Mixture | None:
+    """Replace the Gaussian whose items gain most from being described by two.
+
+    `gains` remembers what each split gained when it was last tried, and is kept up to date. Only
+    the most promising are tried again.
+    """
+    items, pairs = memberships(data, mixture), {}
+    while (k := int(np.argmax(gains))) not in pairs:
+        gains[k], pairs[k] = _best_split(data, items[:, k])
+    if (pair := pairs[k]) is None:
         return None
-    k, pair = best
+    gains[:] = [*gains[:k], *gains[k + 1 :], np.inf, np.inf]
     return Mixture(
         np.concatenate([np.delete(mixture.means, k, axis=0), pair.means]),
         np.concatenate([np.delete(mixture.covariances, k, axis=0), pair.covariances]),
         np.hstack([np.delete(mixture.weights, k, axis=1), mixture.weights[:, [k]] * pair.weights]),
     )
+
+
+def _best_split(data: CountedPoints, items: Floats) -> tuple[float, Mixture | None]:
+    """Describe these `items` by two Gaussians, each with more items than parameters."""
+    fewest = gaussian_parameters(data.points.shape[1]) + 1
+    best_gain, best = -np.inf, None
+    if items.sum() < 2 * fewest:
+        return best_gain, best
+    own = data.pooled(_thinned(items))
+    whole = single_gaussian(own)
+    baseline = attribute(own, whole).log_likelihood
+    for start in _halves(whole.means[0], whole.covariances[0], data.step):
+        pair, found = refine(own, start, steps=_TRIAL_STEPS, tolerance=_SEARCH_TOLERANCE)
+        gain = found.log_likelihood - baseline
+        if gain > best_gain and found.counts.min() >= fewest:
+            best_gain, best = gain, pair
+    return best_gain, best
 
 
 def _thinned(items: Floats) -> Floats:

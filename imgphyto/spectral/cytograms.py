@@ -25,9 +25,12 @@ def looks_like_intensity(values: Floats) -> bool:
 
 def noise_floor(values: Floats) -> float:
     """Return the level below which readings are noise, or 0 if all are positive."""
-    if (values < 0).any():
-        return float(-2 * np.median(values[values < 0]))
-    return float(values[values > 0].min()) if (values == 0).any() else 0.0
+    if values.min() > 0:
+        return 0.0
+    sizes = np.abs(values[values != 0])
+    # Noise is as often above zero as below. A few wild negative readings must not set the floor.
+    floor = np.quantile(sizes, min(2 * np.mean(values < 0), 1))
+    return float(min(floor, -2 * np.median(values[values < 0])) if values.min() < 0 else floor)
 
 
 def soft_log10(values: Floats, floor: float) -> Floats:
@@ -114,6 +117,11 @@ def _binned(points: Floats, step: Floats, fine: Floats) -> tuple[Floats, NDArray
 
 
 def _span(points: Floats) -> Floats:
-    """Return each channel's range without its wildest values."""
-    low, high = np.quantile(points, [0.002, 0.998], axis=0, method="nearest")
-    return np.where(high > low, high - low, np.ptp(points, axis=0))
+    """Return each channel's range without its wildest values, however many cells have those."""
+    spans = np.ptp(points, axis=0)
+    for channel, values in enumerate(points.T):
+        inner = values[(values > values.min()) & (values < values.max())]
+        if len(inner):
+            lowest, low, high, highest = np.quantile(inner, [0.002, 0.05, 0.95, 0.998])
+            spans[channel] = min(highest - lowest, 10 * (high - low)) or spans[channel]
+    return spans

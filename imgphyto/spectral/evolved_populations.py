@@ -28,7 +28,7 @@ def evolve_populations(grid: DensityGrid, count: int, *, seed: int = 0) -> Popul
     """Fit `count` populations to the smoothed grids."""
     smoothed = gaussian_filter(grid.counts, (0, _SMOOTHING_BINS, _SMOOTHING_BINS), mode="constant")
     occupied = smoothed.sum(axis=0) > 1e-4 * smoothed.sum(axis=0).max()
-    bins, densities = np.argwhere(occupied), smoothed[:, occupied]
+    bins, densities = np.argwhere(occupied).astype(float), smoothed[:, occupied]
     period = periods(len(densities))
     pooled = np.add.reduceat(densities, np.flatnonzero(np.diff(period, prepend=-1)))
     genes = _evolve(bins, pooled, count, np.random.default_rng(seed))

@@ -5,7 +5,7 @@ own course in time.
 """
 
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,15 +18,18 @@ from imgphyto.learn.mixture import (
     Mixture,
     as_shares,
     attribute,
+    typical_covariance,
     widened,
 )
 
 Groups = list[list[int]]
 
-# Two Gaussians touch unless the density between them dips below this share of that at both ends.
+# Two groups touch unless every way between them dips below this share of the lower one's peak.
 _VALLEY = 0.5
 _SIGNIFICANCE = 1e-6
 _TIED_STEPS = 4
+# Further steps never bring a deviance this many times the limit down to it.
+_HOPELESS = 10
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,11 @@ def join_most_overlapping(
 ) -> Groups:
     """Join the two groups of least Bhattacharyya distance until only `most` are left."""
     found = attribute(data, mixture)
+    # Blurred, a thin slab of cells at a detector's limit resembles the population it belongs to.
+    typical = typical_covariance(found, data.step)
     while len(groups) > most:
         pooled = Populations.from_groups(found, groups)
-        covariances = widened(pooled.covariances, data.step)
+        covariances = widened(pooled.covariances + typical, data.step)
         a, b = np.triu_indices(len(groups), 1)
         average = (covariances[a] + covariances[b]) / 2
         offsets = pooled.centroids[a] - pooled.centroids[b]
@@ -85,21 +90,26 @@ def join_most_overlapping(
 
 def join_moving_together(data: CountedPoints, mixture: Mixture, *, least: int = 1) -> Groups:
     """Join Gaussians that touch and, by a likelihood-ratio test, keep the same proportions."""
-    touching = _touching(mixture, np.average(mixture.weights, axis=0, weights=data.per_sample))
+    passes = _passes(mixture, np.average(mixture.weights, axis=0, weights=data.per_sample))
     free = attribute(data, mixture)
     limit = chdtri(len(data.per_sample) - 1, _SIGNIFICANCE)
     tied_deviance: dict[tuple[int, ...], float] = {(k,): 0.0 for k in range(len(mixture))}
     groups = list(tied_deviance)
 
+    def touch(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+        lower_peak = min(passes[first, first].max(), passes[second, second].max())
+        return passes[np.ix_(first, second)].max() > lower_peak + np.log(_VALLEY)
+
     def cost(pair: tuple[tuple[int, ...], ...]) -> float:
         first, second = pair
         if first + second not in tied_deviance:
-            tied = _tied_log_likelihood(data, mixture, free, list(first + second))
-            tied_deviance[first + second] = 2 * (free.log_likelihood - tied)
+            group = list(first + second)
+            hopeless = _HOPELESS * limit * len(group)
+            tied_deviance[first + second] = _tied_deviance(data, mixture, free, group, hopeless)
         return tied_deviance[first + second] - tied_deviance[first] - tied_deviance[second]
 
     while len(groups) > least:
-        adjacent = [pair for pair in combinations(groups, 2) if touching[np.ix_(*pair)].any()]
+        adjacent = [pair for pair in combinations(groups, 2) if touch(*pair)]
         if min(map(cost, adjacent), default=np.inf) >= limit:
             break
         first, second = min(adjacent, key=cost)
@@ -107,33 +117,38 @@ def join_moving_together(data: CountedPoints, mixture: Mixture, *, least: int = 
     return [list(group) for group in groups]
 
 
-def _tied_log_likelihood(
-    data: CountedPoints, mixture: Mixture, found: Attribution, group: list[int]
+def _tied_deviance(
+    data: CountedPoints, mixture: Mixture, free: Attribution, group: list[int], hopeless: float
 ) -> float:
-    """Refit the weights so that the `group` keeps the same proportions in every sample."""
+    """Return the loss of fit when the `group` must keep the same proportions in every sample."""
+    found = free
     for _ in range(_TIED_STEPS):
         counts = found.counts.copy()
         own = counts[:, group]
         counts[:, group] = np.outer(own.sum(axis=1), as_shares(own.sum(axis=0)))
         found = attribute(data, replace(mixture, weights=as_shares(counts)))
-    return found.log_likelihood
+        deviance = 2 * (free.log_likelihood - found.log_likelihood)
+        if deviance > hopeless:
+            break
+    return deviance
 
 
-def _touching(mixture: Mixture, shares: Floats) -> NDArray[np.bool_]:
-    """Look for a valley along the ridgeline of each pair (Ray and Lindsay 2005)."""
+def _passes(mixture: Mixture, shares: Floats) -> Floats:
+    """Return the least log density on each pair's ridgeline (Ray and Lindsay 2005).
+
+    The diagonal holds the log density at each mean.
+    """
     precisions = np.linalg.inv(mixture.covariances)
     pulls = precisions @ mixture.means[..., None]
     log_heights = np.log(shares) + 0.5 * np.linalg.slogdet(precisions)[1]
-    along = 1 / (1 + np.exp(np.linspace(-10, 10, 101)))[:, None, None]
-    touching = np.eye(len(mixture), dtype=bool)
-    for a, b in combinations(range(len(mixture)), 2):
+    along = 1 / (1 + np.exp(np.linspace(-10, 10, 61)))[:, None, None]
+    passes = np.empty((len(mixture), len(mixture)))
+    for a, b in combinations_with_replacement(range(len(mixture)), 2):
         ridge = np.linalg.solve(
             along * precisions[a] + (1 - along) * precisions[b],
             along * pulls[a] + (1 - along) * pulls[b],
         )
-        offsets = ridge.mT - mixture.means[[a, b]]
-        distances = np.einsum("rki,kij,rkj->rk", offsets, precisions[[a, b]], offsets)
-        height = np.logaddexp.reduce(log_heights[[a, b]] - distances / 2, axis=1)
-        rims = np.minimum(np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1])
-        touching[a, b] = touching[b, a] = (height - rims).min() > np.log(_VALLEY)
-    return touching
+        offsets = ridge.mT - mixture.means
+        distances = np.einsum("rki,kij,rkj->rk", offsets, precisions, offsets)
+        passes[a, b] = passes[b, a] = np.logaddexp.reduce(log_heights - distances / 2, axis=1).min()
+    return passes
