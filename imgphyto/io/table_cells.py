@@ -71,7 +71,7 @@ def grid_cells(rows: Sequence[list[str]], source: str, separator: str = ",") -> 
 
 
 def sheet_rows(content: bytes, source: str) -> list[list[str]]:
-    """Return the first visible sheet with a table, or else with any text. Dates come out in ISO form."""
+    """Return the first visible sheet with a table, or else with any text. Dates are ISO."""
     import openpyxl
 
     try:

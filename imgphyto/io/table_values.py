@@ -17,6 +17,7 @@ _SPELLING = {
     ",": r"(?i)^[-+]?((\d+|[1-9]\d{0,2}([._]\d{3})+)(,\d*)?|,\d+|inf)(e[-+]?\d+)?$",
 }
 _EITHER_SPELLING = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+# Most columns show at their start what they are not, which saves a pass over the rest.
 _CELLS_TRIED_FIRST = 64
 
 
@@ -58,12 +59,13 @@ def typed_columns(
 
 def without_apostrophes(column: pa.Array) -> pa.Array:
     """Undo the apostrophe that keeps a spreadsheet from running text as a formula."""
+    if not pc.any(pc.starts_with(column, "'")).as_py():
+        return column
     return pc.replace_substring_regex(column, r"^'([-+=@\t\r])", r"\1")
 
 
 def _plain_numbers(column: pa.Array) -> pa.Array | None:
     try:
-        # A failing cast is slow on a long column, so its start is tried first.
         column[:_CELLS_TRIED_FIRST].cast(pa.float64())
         numbers = column.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -83,10 +85,10 @@ def _digits(column: pa.Array) -> pa.Array | None:
     column = pc.if_else(gaps, pa.scalar(None, pa.string()), column)
     if column.null_count == len(column) and pc.any(gaps).as_py():
         return None
-    if not all(_all_match(part, _NUMBER_LIKE) for part in (column[:_CELLS_TRIED_FIRST], column)):
-        return None
     if _all_match(column, "^[-+0-9.,eE]+$"):
         return column
+    if not _all_match(column, _NUMBER_LIKE):
+        return None
     column = pc.replace_substring(pc.utf8_ltrim(column, "'"), "\u2212", "-")
     return pc.replace_substring_regex(column, _SPACED_THOUSANDS, r"_\1")
 
@@ -117,7 +119,8 @@ def _has_fractions(column: pa.Array) -> bool:
 
 
 def _all_match(column: pa.Array, pattern: str) -> bool:
-    return pc.all(pc.match_substring_regex(column, pattern), min_count=0).as_py()
+    matches = (pc.match_substring_regex(p, pattern) for p in (column[:_CELLS_TRIED_FIRST], column))
+    return all(pc.all(found, min_count=0).as_py() for found in matches)
 
 
 def _first_with(column: pa.Array, mark: str) -> str | None:

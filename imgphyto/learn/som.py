@@ -10,6 +10,7 @@ from imgphyto.learn.prototypes import (
     Floats,
     PrototypeClassifier,
     PrototypeMap,
+    best_matches,
     organise,
     shuffled_passes,
 )
@@ -64,15 +65,18 @@ class SOM(PrototypeMap):
         places = np.indices((self.rows, self.columns)).reshape(2, -1).T
         starts = vectors[shuffled_passes(len(vectors), len(places), random)]
         self.prototypes_ = np.ascontiguousarray(starts, dtype=np.float64)
+        apart = cdist(places, places)
         organise(
             self.prototypes_,
             vectors,
-            cdist(places, places),
+            apart,
             steps=self.steps or _STEPS_PER_NODE * len(places),
             rates=_RATES,
-            widths=(max(self.rows, self.columns) / 3, _LAST_WIDTH),
+            widths=(max(self.rows, self.columns) / 4, _LAST_WIDTH),
             random=random,
         )
+        drawn = random.permutation(len(vectors))[: _STEPS_PER_NODE * len(places)]
+        _employ_idle(self.prototypes_, np.ascontiguousarray(vectors[drawn], float), apart < 1.5)
 
 
 class SOMClassifier(PrototypeClassifier, SOM):
@@ -87,3 +91,17 @@ class SOMClassifier(PrototypeClassifier, SOM):
         # With as many prototypes as vectors the error can be zero.
         typical = max(distances.min(axis=0).mean(), 1e-6 * distances.mean()) or 1.0
         return 1 / (1 + (distances / typical) ** 2) @ in_class
+
+
+def _employ_idle(prototypes: Floats, vectors: Floats, adjacent: NDArray[np.bool_]) -> None:
+    """Move each prototype that wins nothing onto the vector that its grid neighbours fit worst.
+
+    Training strands some between clusters. Taking from a neighbour keeps the map in order.
+    """
+    winners, errors = best_matches(vectors, prototypes)
+    for node in np.setdiff1d(np.arange(len(prototypes)), winners):
+        nearby = errors * adjacent[node, winners]
+        if nearby.any():
+            worst = nearby.argmax()
+            prototypes[node] = vectors[worst]
+            errors = np.minimum(errors, ((vectors - vectors[worst]) ** 2).sum(axis=1))

@@ -1,5 +1,6 @@
 """The rows and columns of a table that a regression can use."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from imgphyto.stats.variables import (
 
 _FEWEST_ROWS = 4
 _NAMES_LISTED = 8
+_SPECTRUM_BANDS = 50
 
 
 class Observations(NamedTuple):
@@ -52,6 +54,7 @@ def observe(data: Joined, x: Names, y: Names, group: Names, angles: Angles | Non
     coded = {variable: variable.encode(table, source) for variable in predictors}
     sparse = [v for v in coded if 2 * np.isnan(coded[v][answered, 0]).sum() > answered.sum()]
     _leave_out(sparse, "empty in most rows", coded, data)
+    _leave_out(_patchy_bands(coded, answered), "having gaps", coded, data)
     groups = group_codes(table, grouping)
     gaps = gap_flags([*responses, *coded], [*y_blocks, *coded.values()])
     gaps[groups < 0] = f"no value for {' or '.join(grouping)}"
@@ -106,6 +109,17 @@ def group_codes(table: pd.DataFrame, columns: list[str]) -> NDArray[np.intp]:
     if not columns:
         return np.arange(len(table))
     return table.groupby(columns).ngroup().fillna(-1).to_numpy(np.intp)
+
+
+def _patchy_bands(coded: dict[Variable, Floats], answered: np.ndarray) -> list[Variable]:
+    """Find the bands of a spectrum that have gaps, if they are a smaller loss than their rows."""
+    if len(coded) < _SPECTRUM_BANDS or not answered.any():
+        return []
+    lacking = np.isnan([block[answered, 0] for block in coded.values()])
+    patchy = np.count_nonzero(lacking, axis=1) > 0
+    if patchy.mean() >= lacking.any(axis=0).mean():
+        return []
+    return list(compress(coded, patchy))
 
 
 def _leave_out(

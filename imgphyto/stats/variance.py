@@ -31,6 +31,7 @@ from imgphyto.stats.variables import (
 )
 
 MAX_RESPONSES = 2000
+MAX_GROUPS = 2000
 _ANOVA = ["response", "term", "df", "df_residual", "sum_of_squares", "f", "p", "partial_eta2"]
 _MANOVA = ["term", "pillai", "wilks", "df", "df_residual", "f", "p"]
 
@@ -67,7 +68,11 @@ def anova(
     causes += [predictor(data.table, name, angles, source=data.source) for name in slopes]
     coded = {v: v.encode(data.table, data.source) for v in [*causes, *responses]}
     groups = group_codes(data.table, grouping)
+    if grouping and groups.max() >= MAX_GROUPS:
+        raise InputError(f"ANOVA takes up to {MAX_GROUPS:,} groups, not {groups.max() + 1:,}.")
     placed = (gap_flags(causes, [coded[cause] for cause in causes]) == "") & (groups >= 0)
+    if not placed.any():
+        raise InputError(f"{data.source} has no row with all of {', '.join(factors + slopes)}.")
     gaps = gap_flags(list(coded), list(coded.values()))
     gaps[groups < 0] = f"no value for {' or '.join(grouping)}"
 

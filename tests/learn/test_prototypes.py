@@ -76,6 +76,11 @@ def test_a_chain_of_prototypes_orders_itself_along_a_line():
     assert np.abs(steps) == pytest.approx(0.1, abs=0.03)
 
 
+def test_few_prototypes_are_stranded_between_clusters():
+    vectors = make_blobs(200, centers=5, cluster_std=0.2, random_state=0)[0]
+    assert len(set(SOM(8, 8).fit(vectors).predict(vectors))) >= 60
+
+
 def test_u_matrix_of_a_known_grid():
     som = SOM(2, 2, steps=1).fit([[0.0]])
     som.prototypes_ = np.array([[0.0], [1.0], [4.0], [9.0]])

@@ -47,7 +47,7 @@ def test_r_pls(fit, reference, case):
 
 @pytest.mark.parametrize("name", ["oliveoil", "linnerud"])
 def test_plsdepot_with_several_responses(fit, reference, name):
-    # plsdepot stops iterating early, which leaves errors in its fourth figure.
+    # With several responses plsdepot iterates, so it agrees only to its own tolerance.
     result = fit(name, "both")[1]
     np.testing.assert_allclose(result.vip, reference(f"{name}_plsdepot_VIP")["t3"], atol=1e-3)
     explained = reference(f"{name}_plsdepot_expvar").loc["t3"]

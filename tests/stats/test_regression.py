@@ -97,6 +97,14 @@ def test_gaps_and_constant_columns_change_nothing_else(algae):
     assert result.notes == ["Left out as empty in most rows: void.", "Left out as constant: same."]
 
 
+def test_a_saturated_band_costs_the_band_and_a_lost_spectrum_its_row():
+    table = noise(20, 60).eval("y = x0")
+    saturated = stats.pls(table.assign(x5=table["x5"].where(table.index > 5)), "x*", "y")
+    assert (saturated.notes, saturated.skipped) == (["Left out as having gaps: x5."], [])
+    table.iloc[3, :60] = np.nan
+    assert [item.item for item in stats.pls(table, "x*", "y").skipped] == ["row 4"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
