@@ -56,7 +56,10 @@ def preprocessing(count: int, bands: int, random: np.random.Generator) -> None:
         "SNV": (SNV(), scatter.StandardNormalVariate()),
         "min-max": (MinMax(), scale.MinMaxScaler()),
         "unit length": (UnitLength(), scale.NormScaler()),
-        "derivative": (Derivative(), derivative.NorrisWilliams(window_length=1, gap_size=5)),
+        "derivative": (
+            Derivative(2),
+            derivative.SavitzkyGolay(window_length=3, polyorder=1, deriv=1),
+        ),
     }
     steps = [pairs[name] for name in ("Savitzky-Golay", "SNV", "derivative")]
     pairs["smooth, SNV, derivative"] = tuple(

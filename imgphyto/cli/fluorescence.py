@@ -1,5 +1,7 @@
 """The `fluorescence` commands."""
 
+from collections.abc import Callable
+
 import typer
 
 from imgphyto.cli.fluorescence_cells import cells, species
@@ -9,11 +11,12 @@ from imgphyto.cli.fluorescence_tables import attenuation, components, convert, r
 
 app = typer.Typer(no_args_is_help=True, help="Identify and unmix phytoplankton from fluorescence.")
 
-for panel, commands in {
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Prepare spectra": (convert, components, attenuation, reflectance),
     "Identify": (train, evaluate, classify, noise),
     "Unmix": (unmix, compare),
     "Single cells": (cells, species),
-}.items():
+}
+for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

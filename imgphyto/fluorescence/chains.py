@@ -64,7 +64,7 @@ _LOSE_WAVELENGTHS = (Derivative, GeneticBands, PrincipalComponents)
 def build_chain(chain: str, bands: Bands, *, seed: int = 0) -> list[Any]:
     """Return the chain's estimators, which `sklearn.pipeline.make_pipeline` also accepts."""
     steps = []
-    context = {"scan_starts": bands.scan_starts, "wavelengths": bands.along}
+    context: dict[str, Any] = {"scan_starts": bands.scan_starts, "wavelengths": bands.along}
     context |= {"random_state": seed, "seed": seed}
     has_scans = True
     for word in chain.split(","):

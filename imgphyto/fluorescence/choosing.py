@@ -19,6 +19,8 @@ from imgphyto.records.spectra import Bands, Floats, Spectra
 FOLDS = 5
 # An SVM's time grows faster than its data, so chains are compared on a sample of a larger set.
 MOST_COMPARED = 1500
+# Below this many chains x spectra x (spectra + bands), starting workers costs more than it saves.
+_WORTH_WORKERS = 3e7
 
 
 class Choice(NamedTuple):
@@ -56,6 +58,8 @@ def choose_chains(
     for chain in chains:
         build_chain(chain, spectra.bands)
     rows = _sample(labels, MOST_COMPARED if len(chains) > 1 else len(labels), seed)
+    if len(chains) * len(rows) * (len(rows) + len(spectra.bands)) < _WORTH_WORKERS:
+        workers = 1
     classes, codes = np.unique(labels[rows], return_inverse=True)
     folds = np.empty(len(rows), np.intp)
     for number, (_, test) in enumerate(grouped_folds(codes, groups[rows], folds=FOLDS, seed=seed)):

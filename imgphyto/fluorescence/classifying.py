@@ -22,7 +22,7 @@ from imgphyto.fluorescence.screening import as_skipped, screen
 from imgphyto.io.tables import Table
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.records.errors import InputError, Skipped
-from imgphyto.records.spectra import Spectra
+from imgphyto.records.spectra import Spectra, beside_metadata
 from imgphyto.spectral.resampling import reachable
 
 # A model may lack this share of its bands at the ends of an instrument's range.
@@ -50,7 +50,7 @@ def classify(
     destination = Destination(output, model, *sources)
     model = load_model(model)
     seen, answers, skipped = _predict(sources, model)
-    table = answers.join(seen.metadata.drop(columns="sample"), rsuffix="_metadata")
+    table = beside_metadata(answers, seen.metadata)
     destination.write(table, skipped, model=model.hash, chains=list(model.chains))
     return table
 

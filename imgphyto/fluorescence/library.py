@@ -10,7 +10,7 @@ import pandas as pd
 from imgphyto.fluorescence.destination import Destination
 from imgphyto.fluorescence.loading import Cleaning, Sources, list_sources, metadata_column
 from imgphyto.fluorescence.screening import load_screened
-from imgphyto.io.band_names import distinct_names
+from imgphyto.io.band_names import number_repeats
 from imgphyto.io.tables import column_numbers, find_column
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Floats, Spectra
@@ -54,7 +54,7 @@ def compare(
         raise InputError(
             f"{spectra.source} has {len(spectra):,} entries, not 2 to {MOST_COMPARED:,}."
         )
-    names = np.array(distinct_names(spectra.samples))
+    names = np.array(number_repeats(spectra.samples))
     distances = spectral_distances(spectra.values, spectra.values, measure=measure)
     np.fill_diagonal(distances, 0)
     tree, members = group_hierarchically(distances, groups)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from imgphyto.io.band_names import distinct_names
+from imgphyto.io.band_names import number_repeats
 from imgphyto.io.spectra_files import SUFFIXES, read_runs
 from imgphyto.io.tables import Table, find_column, read_table, table_name
 from imgphyto.records.errors import InputError, Skipped
@@ -130,7 +130,7 @@ def combine(runs: Sequence[Spectra], skipped: list[Skipped], bands: Bands | None
 
 def with_distinct_samples(runs: Sequence[Spectra]) -> list[Spectra]:
     """Number the sample names that repeat, so that a table keyed by sample keeps them apart."""
-    names = iter(distinct_names(name for run in runs for name in run.samples))
+    names = iter(number_repeats(name for run in runs for name in run.samples))
     return [
         replace(run, metadata=run.metadata.assign(sample=list(islice(names, len(run)))))
         for run in runs

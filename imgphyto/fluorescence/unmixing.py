@@ -22,7 +22,7 @@ from imgphyto.fluorescence.loading import (
 )
 from imgphyto.fluorescence.screening import as_skipped
 from imgphyto.records.errors import InputError, Skipped
-from imgphyto.records.spectra import Floats, Spectra
+from imgphyto.records.spectra import Floats, Spectra, beside_metadata
 from imgphyto.spectral.artefacts import mask_saturation
 from imgphyto.spectral.fit_quality import fit_quality
 from imgphyto.spectral.resampling import reachable, resample
@@ -128,12 +128,13 @@ def _tabulate(
     }
     table = _amounts_and_shares(pd.DataFrame(found) @ membership)
     table.insert(0, "sample", mixed.metadata["sample"])
-    return table.assign(
+    table = table.assign(
         residual=quality.residual,
         misfit=quality.misfit,
         uncertainty=quality.uncertainty,
         flag=np.select(list(flags.values()), list(flags), ""),
-    ).join(mixed.metadata.drop(columns="sample"), rsuffix="_metadata")
+    )
+    return beside_metadata(table, mixed.metadata)
 
 
 def _clean(cleaning: Cleaning, blank: Spectra | None, spectra: Spectra) -> Spectra:

@@ -11,10 +11,12 @@ from imgphyto.records.spectra import Bands
 
 # From the far ultraviolet to the end of the near infrared. Other numbers are not wavelengths.
 LOWEST_NM, HIGHEST_NM = 150, 2600
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e[-+]\d\d?(?!\d))?")
 _IGNORED = re.compile(r"nm|[\W_]")
 _REPEAT_MARK = re.compile(r" \(\d+\)$")
-_AXIS_WORDS = re.compile(r"ex(citation)?|em(ission)?|wavelength|wl|lambda|led")
+_AXIS_WORDS = re.compile(
+    r"ex(citation)?|em(ission)?|wavelength|wl|lambda|led|band|abs|od|e[du]|^[afx]$"
+)
 
 
 class NamedBands(NamedTuple):
@@ -26,7 +28,7 @@ class NamedBands(NamedTuple):
 
     @property
     def is_certain(self) -> bool:
-        """Whether the names can only be numbers or wavelengths, unlike `S201` and `S202`."""
+        """Whether the names are spelled as wavelengths usually are, unlike `S201` and `S202`."""
         return self.bands.has_both or not _AXIS_WORDS.sub("", self.words)
 
     @property
@@ -42,15 +44,16 @@ def find_bands(names: Iterable[object]) -> list[NamedBands]:
     patterns: dict[tuple[str, int], list[tuple[int, list[float]]]] = defaultdict(list)
     for position, name in enumerate(names):
         text = _REPEAT_MARK.sub("", str(name).casefold())
-        numbers = (float(number.replace(",", ".")) for number in _NUMBER.findall(text))
+        numbers = [float(number.replace(",", ".")) for number in _NUMBER.findall(text)]
         found = [number for number in numbers if LOWEST_NM <= number <= HIGHEST_NM]
-        if len(found) in (1, 2):
+        # One other number may count the band, but two make a date.
+        if len(found) in (1, 2) and len(numbers) <= len(found) + 1:
             patterns[_IGNORED.sub("", _NUMBER.sub("", text)), len(found)].append((position, found))
     named = [_as_bands(words, members) for (words, _), members in patterns.items()]
     return sorted(named, key=lambda pattern: (-len(pattern.positions), not pattern.is_certain))
 
 
-def distinct_names(names: Iterable[str]) -> list[str]:
+def number_repeats(names: Iterable[str]) -> list[str]:
     """Add ` (2)`, ` (3)`, ... to names that repeat."""
     uses: dict[str, int] = {}
     distinct = []

@@ -5,17 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from imgphyto.io.band_names import distinct_names, find_bands
+from imgphyto.io.band_names import find_bands, number_repeats
 from imgphyto.io.spectra_exports import bare_spectra, export_spectra
 from imgphyto.io.spectra_tables import table_spectra
-from imgphyto.io.table_layout import HEAD_ROWS, find_header, is_number
-from imgphyto.io.tables import Table, read_cells, read_table, read_text, table_name
-from imgphyto.records.errors import InputError
+from imgphyto.io.table_cells import Cells, grid_cells, text_cells
+from imgphyto.io.table_columns import named_columns
+from imgphyto.io.table_layout import is_number
+from imgphyto.io.table_values import typed_columns
+from imgphyto.io.tables import Table, column_key, read_cells, read_table, read_text, table_name
 from imgphyto.records.spectra import Spectra
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".xlsx", ".parquet")
-_NOT_TEXT = (".xlsx", ".xlsm", ".xls", ".parquet")
 
 
 def read_runs(source: Table, *, text: Collection[str] = ()) -> list[Spectra]:
@@ -23,43 +25,65 @@ def read_runs(source: Table, *, text: Collection[str] = ()) -> list[Spectra]:
     name = table_name(source)
     text = ["sample", "id", *text]
     if isinstance(source, pd.DataFrame):
-        if source.index.name is None and _is_grid(source.index):
-            source = source.rename_axis("unnamed")
-        titles = distinct_names(str(title).strip() for title in source.columns)
-        return table_spectra(read_table(source.set_axis(titles, axis=1), text=text), name)
-    if Path(source).suffix.lower() not in _NOT_TEXT and (
-        runs := export_spectra(read_text(source), name)
-    ):
+        return table_spectra(read_table(_with_names(source), text=text), name)
+    suffix = Path(source).suffix.lower()
+    if suffix == ".parquet":
+        return table_spectra(read_table(source, text=text), name)
+    if suffix.startswith(".xls"):
+        cells = grid_cells(read_cells(source), name)
+    elif runs := export_spectra(content := read_text(source), name):
         return runs
-    try:
-        table = read_table(source, text=text)
-    except InputError:
-        # Other tables may not repeat a column name, but a FluoroProbe's do, and so may bands.
-        rows = [row for row in read_cells(source) if any(row)]
-        rows = rows[find_header(rows[:HEAD_ROWS]) or 0 :]
-        if not rows or len(set(rows[0])) == len(rows[0]):
-            raise
-        if _lacks_header(rows[0]):
-            return [bare_spectra(rows, name)]
-        rows[0] = distinct_names(rows[0])
-        content = pd.DataFrame(rows).to_csv(sep=";", header=False, index=False).encode()
-        table = read_table(content, text=text, name=name)
-    if _lacks_header(list(table.columns)):
+    else:
+        cells = text_cells(content, name)
+    if _lacks_header(cells.header):
         rows = [row for row in read_cells(source) if row and is_number(row[0])]
         return [bare_spectra(rows, name)]
-    return table_spectra(table, name)
+    return table_spectra(_as_table(cells, text, name), name)
+
+
+def _as_table(cells: Cells, text: Collection[str], name: str) -> pd.DataFrame:
+    """Do as `read_table` does, but allow repeated names: a FluoroProbe has them, and bands may."""
+    if _starts_with_labels(cells):
+        # A row of labels above columns of readings would be taken for units, and dropped.
+        cells = cells._replace(columns=[pa.concat_arrays([c[1:], c[:1]]) for c in cells.columns])
+    header = [
+        title and own for title, own in zip(cells.header, number_repeats(cells.header), strict=True)
+    ]
+    columns = named_columns(cells._replace(header=header), name)
+    keys = set(map(column_key, text))
+    as_text = [title for title in columns if column_key(title) in keys]
+    typed = typed_columns(columns, text=as_text, separator=cells.separator, source=name)
+    return pa.table(typed).to_pandas(use_threads=False)
+
+
+def _starts_with_labels(cells: Cells) -> bool:
+    """Whether wavelengths run down the first column, from its second row."""
+    start = [cell.strip() for cell in cells.columns[0][:3].to_pylist()]
+    across = [named for named in find_bands(cells.header[1:]) if named.is_certain]
+    return _is_grid(start[1:]) and not find_bands(start[:1]) and not across
+
+
+def _with_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """Keep an unnamed index that holds wavelengths or sample names."""
+    index = frame.index
+    if index.names == [None] and (index.dtype.kind == "O" or _is_grid(index)):
+        frame = frame.rename_axis("unnamed")
+    return frame.set_axis(number_repeats(str(title).strip() for title in frame.columns), axis=1)
 
 
 def _lacks_header(first_row: list[str]) -> bool:
     """Whether the first row is already a wavelength and its readings."""
-    if not (len(first_row) > 1 and all(map(is_number, first_row)) and find_bands(first_row[:1])):
+    cells = [cell for cell in first_row if cell]
+    if not (len(cells) > 1 and all(map(is_number, cells)) and find_bands(first_row[:1])):
         return False
-    return len(first_row) == 2 or not _is_grid(first_row)
+    return len(cells) == 2 or not _is_grid(cells)
 
 
 def _is_grid(names: Collection[object]) -> bool:
     """Whether all these names are wavelengths, as opposed to readings or row numbers."""
-    found = find_bands(names) if not isinstance(names, pd.RangeIndex) or names.start else []
-    if not found or len(found[0].positions) < len(names):
+    if isinstance(names, pd.RangeIndex) and names.start == 0:
+        return False
+    found = find_bands(names)
+    if not found or len(found[0].positions) < max(len(names), 2) or not found[0].is_certain:
         return False
     return found[0].bands.has_both or abs(np.sign(np.diff(found[0].bands.along)).mean()) > 0.5

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from imgphyto.io.band_names import NamedBands, distinct_names, find_bands
+from imgphyto.io.band_names import NamedBands, find_bands, number_repeats
 from imgphyto.io.spectra_long import is_long, long_spectra
 from imgphyto.io.table_values import MISSING, typed_columns
 from imgphyto.io.tables import column_key, column_numbers, find_column
@@ -89,13 +89,14 @@ def _runs_down(table: pd.DataFrame, across: NamedBands | None) -> bool:
 
 
 def _wide_spectra(table: pd.DataFrame, source: str) -> Spectra:
-    named, *others = find_bands(table.columns) or [None]
-    if named is None or len(named.positions) < 2:
+    found = find_bands(table.columns)
+    if not found or len(found[0].positions) < 2:
         raise InputError(
             f"{source} has no wavelengths in its header or first column. Name the bands in nm, "
             "as `680` or `470/680`, or use the columns sample, wavelength and intensity."
         )
-    if others and others[0] and len(others[0].positions) == len(named.positions):
+    named, *others = found
+    if others and len(others[0].positions) == len(named.positions):
         first, second = (table.columns[group.positions[0]] for group in (named, others[0]))
         raise InputError(f"{source} has two sets of bands, as in {first} and {second}. Keep one.")
     cells = table.iloc[:, named.positions]
@@ -111,7 +112,7 @@ def _column_spectra(table: pd.DataFrame, down: NamedBands, source: str) -> Spect
     values = cell_numbers(cells.iloc[down.positions], source).T
     is_metadata = titles.notna().to_numpy() & ~np.isin(np.arange(len(table)), down.positions)
     metadata = cells[is_metadata].T.reset_index(drop=True)
-    metadata.columns = distinct_names(titles[is_metadata].astype(str))
+    metadata.columns = number_repeats(titles[is_metadata].astype(str))
     metadata = _typed(metadata, source)
     corner = str(table.columns[0])
     names = [re.sub(r" \(\d+\)$", "", name) for name in cells.columns]

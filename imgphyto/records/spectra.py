@@ -160,7 +160,14 @@ class Spectra:
             "emission": np.tile(self.bands.emission, len(self)),
             "intensity": self.values.ravel(),
         }
-        return pd.DataFrame(readings).join(about.drop(columns="sample"), rsuffix="_metadata")
+        return beside_metadata(pd.DataFrame(readings), about)
+
+
+def beside_metadata(results: pd.DataFrame, metadata: pd.DataFrame) -> pd.DataFrame:
+    """Add the metadata after the results. A column whose name is taken gains `_metadata`."""
+    others = metadata.drop(columns="sample")
+    renamed = others.rename(columns=lambda name: f"{name}_metadata" if name in results else name)
+    return pd.concat([results, renamed], axis=1)
 
 
 def scan_slices(starts: tuple[int, ...], band_count: int) -> list[slice]:

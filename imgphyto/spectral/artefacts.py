@@ -11,6 +11,8 @@ from imgphyto.spectral.resampling import fill_gaps, resample
 # The O-H stretch of water, 3400 per cm.
 RAMAN_SHIFT_PER_NM = 3400e-7
 _PLATEAU_BANDS = 3
+# The few bands of a filter instrument are not neighbours, and may be equal by chance.
+_FEWEST_BANDS = 15
 
 
 def subtract_blank(spectra: Spectra, blank: Spectra) -> Spectra:
@@ -50,7 +52,7 @@ def mask_saturation(spectra: Spectra, level: float | None = None) -> Spectra:
     """Turn readings at or above `level` into gaps.
 
     With no level, look for the detector's ceiling: the highest reading of all, if it is flat
-    across three neighbouring bands and is reached more steeply than rounding could explain.
+    across three neighbouring bands and is reached by a slope too steep for rounding to explain.
     """
     level = _ceiling(spectra.values) if level is None else level
     saturated = spectra.values >= level
@@ -63,11 +65,11 @@ def _ceiling(values: Floats) -> float:
     peaks = np.fmax.reduce(values, axis=1)
     top = np.fmax.reduce(peaks)
     rows = values[peaks == top]
-    if values.shape[1] <= _PLATEAU_BANDS or not top > 0:
+    if values.shape[1] < _FEWEST_BANDS or not top > 0:
         return np.inf
     windows = np.lib.stride_tricks.sliding_window_view(rows, _PLATEAU_BANDS + 1, axis=1)
     for window in (windows, windows[..., ::-1]):
         shoulders = window[(window[..., 1:] == top).all(axis=2), 0]
-        if (shoulders < 0.995 * top).any():
+        if ((shoulders > 0.2 * top) & (shoulders < 0.995 * top)).any():
             return float(top)
     return np.inf

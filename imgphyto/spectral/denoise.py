@@ -122,15 +122,18 @@ def _smooth(
 def _filter(spectra: Floats, matrix: Floats, start: int, stop: int, smooth: Floats) -> None:
     """SciPy's filters are not vectorised, and treat the ends in a second pass over the batch."""
     size, middle = len(matrix), len(matrix) // 2
-    inner = stop - start - size + 1
+    inner, last = stop - start - size + 1, size - 1
+    taps = np.append(matrix[middle], np.zeros(3))
     for row in range(len(spectra)):
         scan, result = spectra[row, start:stop], smooth[row, start:stop]
         centre = result[middle:]
         result[:] = 0
-        for tap in range(size):
-            weight, shifted = matrix[middle, tap], scan[tap:]
+        for tap in range(0, size, 4):  # Four taps to each store, which is the slow part.
+            second, third, fourth = min(tap + 1, last), min(tap + 2, last), min(tap + 3, last)
+            a, b, c, d = scan[tap:], scan[second:], scan[third:], scan[fourth:]
+            p, q, r, s = taps[tap], taps[tap + 1], taps[tap + 2], taps[tap + 3]
             for band in range(inner):
-                centre[band] += weight * shifted[band]
+                centre[band] += p * a[band] + q * b[band] + r * c[band] + s * d[band]
         for place in range(size):
             if place != middle:
                 offset = 0 if place < middle else inner - 1

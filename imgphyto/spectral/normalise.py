@@ -15,8 +15,7 @@ class MinMax(Step):
     """(x - min) / (max - min)."""
 
     def _apply(self, spectra: Floats) -> Floats:
-        lowest = spectra.min(axis=1)
-        return _rescale(spectra, lowest, spectra.max(axis=1) - lowest, np.empty_like(spectra))
+        return _rescale(spectra, *_ranges(spectra), np.empty_like(spectra))
 
 
 class SNV(Step):
@@ -71,6 +70,19 @@ class GrowingSpectra(Step):
             is_sound = (expected > 0.01 * np.abs(peaks)) & (self.typical_ > 0.01 * self.peak_)
             factors = np.where(is_sound, self.typical_ / expected / self.peak_, 1 / peaks)
         return spectra * np.nan_to_num(factors, posinf=0, neginf=0)
+
+
+@fast_kernel
+def _ranges(spectra: Floats) -> tuple[Floats, Floats]:
+    """NumPy reads the batch once for each extreme."""
+    lows, widths = np.empty(len(spectra)), np.empty(len(spectra))
+    for row in range(len(spectra)):
+        low = high = spectra[row, 0]
+        for band in range(spectra.shape[1]):
+            value = spectra[row, band]
+            low, high = value if value < low else low, value if value > high else high
+        lows[row], widths[row] = low, high - low
+    return lows, widths
 
 
 @fast_kernel

@@ -87,7 +87,7 @@ def _weights(source: Bands, target: Bands) -> sparse.csr_array:
         along = target.excitation if by_excitation else target.emission
         across = target.emission if by_excitation else target.excitation
         scan, scan_weight = _neighbours(source.across[[part.start for part in scans]], across)
-    elif len(scans) == 1 and not target.scan_starts:
+    elif len(scans) == 1 and not target.scan_starts and _may_be_one_axis(source, target):
         along = target.along
         scan, scan_weight = np.zeros((2, len(target)), np.intp), np.full((2, len(target)), 0.5)
     else:
@@ -101,6 +101,12 @@ def _weights(source: Bands, target: Bands) -> sparse.csr_array:
     used = np.isfinite(weights).all(axis=(0, 1)) & (weights > 0)
     entries = (weights[used], (np.nonzero(used)[2], columns[used]))
     return sparse.csr_array(entries, shape=(len(target), len(source)))
+
+
+def _may_be_one_axis(first: Bands, second: Bands) -> bool:
+    """An excitation spectrum is no emission spectrum. A bare wavelength could be either."""
+    is_bare = np.isnan(first.excitation).any() or np.isnan(second.excitation).any()
+    return bool(is_bare) or first.scans_excitation == second.scans_excitation
 
 
 def _neighbours(grid: Floats, wanted: Floats) -> tuple[NDArray[np.intp], Floats]:

@@ -31,7 +31,7 @@ class Derivative(Step):
         if self.separation < 1:
             raise ValueError(f"The separation must be at least one band, not {self.separation}.")
         given = self.wavelengths
-        grid = np.arange(spectra.shape[1]) if given is None else np.asarray(given)
+        grid = np.asarray(range(spectra.shape[1]) if given is None else given, dtype=float)
         scans = scan_slices(self.scan_starts, spectra.shape[1])
         slopes = [self._differentiate(spectra[:, scan], grid[scan]) for scan in scans]
         return slopes[0] if len(slopes) == 1 else np.hstack(slopes)

@@ -1,0 +1,181 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from imgphyto import fluorescence
+from imgphyto.fluorescence import Cleaning, Spectra
+from imgphyto.fluorescence.chains import KINDS
+from imgphyto.learn.evaluation import Evaluation
+from imgphyto.records.errors import InputError
+from imgphyto.spectral.resampling import resample, select
+from imgphyto.synthetic.spectra import culture_spectra
+
+KNOWN, NEW = culture_spectra(), culture_spectra(cultures=2, seed=1)
+OPTIONS = {"label": "species", "group": "culture", "workers": 1}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fluorescence.train(KNOWN, recipe="paper", **OPTIONS)
+
+
+def test_the_thesis_s_worked_kappa():
+    table_2_4 = [
+        [4, 0, 0, 2, 0, 0, 4],
+        [0, 3, 0, 0, 0, 7, 0],
+        [1, 0, 9, 2, 1, 0, 0],
+        [0, 0, 0, 11, 1, 3, 0],
+        [0, 0, 0, 1, 2, 13, 0],
+        [0, 0, 0, 0, 0, 17, 0],
+        [0, 0, 0, 1, 0, 0, 4],
+    ]
+    assert Evaluation(list("abcdefg"), np.array(table_2_4)).kappa == pytest.approx(0.4974, abs=5e-5)
+
+
+def test_the_commands_train_evaluate_and_classify(cli, tmp_path):
+    known, new, saved, out = (tmp_path / name for name in ("k.csv", "n.csv", "m.zip", "out.csv"))
+    KNOWN.wide().to_csv(known, index=False)
+    NEW.tidy(with_metadata=True).to_csv(new, index=False)
+    trained = cli("fluorescence", "train", known, "--label=Species", "--group=culture", "-o", saved)
+    assert trained.code == 0 and "svm" in trained.out
+    scores = json.loads(cli("fluorescence", "evaluate", new, "--model", saved, "--json").out)
+    assert scores["accuracy"] > 0.95 and scores["kappa"] > 0.95 and scores["count"] == 40
+    assert cli("fluorescence", "classify", new, "--model", saved, "-o", out).code == 0
+    table = pd.read_csv(out)
+    assert table["sample"].tolist() == NEW.samples and table["probability"].between(0.2, 1).all()
+    record = json.loads((tmp_path / "out.csv.run.json").read_text())
+    assert record["model"] == fluorescence.load_model(saved).hash
+    assert "also an input" in cli("fluorescence", "classify", new, "--model", saved, "-o", new).err
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_every_step_trains_saves_and_predicts(name, tmp_path):
+    is_classifier = name in ("knn", "som", "gcs", "psvm", "svm")
+    chain = f"snv,pca:5,{name}" if is_classifier else f"unit,{name},knn"
+    trained = fluorescence.train(KNOWN[::2], chains=[chain], output=tmp_path / "m", **OPTIONS)
+    assert fluorescence.load_model(tmp_path / "m").hash == trained.hash
+    assert fluorescence.evaluate(NEW, tmp_path / "m").accuracy > 0.6
+
+
+def test_a_stored_model_still_opens_and_predicts(fixtures):
+    assert fluorescence.evaluate(NEW, fixtures / "models/fluorescence.model").accuracy > 0.9
+
+
+def test_choosing_among_many_chains_does_not_inflate_the_accuracy():
+    random = np.random.default_rng(0)
+    chains = [f"pca:{count},knn:{k}" for count in range(1, 9) for k in (1, 5)]
+    best, reported = [], []
+    for _ in range(4):
+        about = pd.DataFrame({"coin": np.arange(60) % 2})
+        noise = Spectra.from_arrays(random.random((60, 9)), np.arange(600, 609), metadata=about)
+        trained = fluorescence.train(noise, label="coin", chains=chains, workers=1)
+        best.append(trained.ranking["accuracy"][0])
+        reported.append(trained.validation.accuracy)
+    assert np.mean(reported) < 0.54 < np.mean(best)
+
+
+def test_repeats_of_a_culture_do_not_vouch_for_each_other():
+    random = np.random.default_rng(0)
+    values = np.repeat(random.random((40, 20)), 3, axis=0) + random.normal(0, 0.01, (120, 20))
+    about = pd.DataFrame({"species": np.arange(120) // 3 % 2, "culture": np.arange(120) // 3})
+    spectra = Spectra.from_arrays(values, np.arange(600, 620), metadata=about)
+    assert fluorescence.train(spectra, chains=["knn"], **OPTIONS).validation.accuracy < 0.7
+
+
+def test_workers_do_not_change_the_model(monkeypatch):
+    monkeypatch.setattr("imgphyto.batch.runner._ALONE_S", -1)
+    monkeypatch.setattr("imgphyto.fluorescence.choosing._WORTH_WORKERS", 0)
+    options = OPTIONS | {"chains": ["snv,svm", "unit,knn"]}
+    one, two = (fluorescence.train(KNOWN, **options | {"workers": n}) for n in (1, 2))
+    assert (one.hash, one.compared) == (two.hash, two.compared)
+
+
+def test_spectra_on_another_grid_or_in_an_array_are_classified_alike(model):
+    finer = Spectra.from_arrays(np.zeros(201), np.arange(560, 761), excitation=490)
+    expected = fluorescence.classify(NEW, model)["class"].tolist()
+    for source in (resample(NEW, finer.bands), NEW.values):
+        assert fluorescence.classify(source, model)["class"].tolist() == expected
+
+
+def test_a_model_refuses_spectra_that_lack_its_wavelengths(model):
+    with pytest.raises(InputError, match=r"emission 630-730 nm.*does not cover.*560-760"):
+        fluorescence.classify(select(NEW, emission=(630, 730)), model)
+
+
+def test_a_model_repeats_its_cleaning():
+    cleaning = Cleaning(emission=(570, 730), scatter=True)
+    trained = fluorescence.train(KNOWN, recipe="paper", cleaning=cleaning, **OPTIONS)
+    spiked = replace(NEW, values=NEW.values + 100 * (NEW.bands.emission == 588))
+    assert trained.bands.emission[[0, -1]].tolist() == [570, 730]
+    assert fluorescence.evaluate(spiked, trained).accuracy > 0.9
+
+
+def test_flat_and_empty_spectra_keep_their_rows_and_small_gaps_are_bridged(model):
+    values = NEW.values.copy()
+    values[0], values[1, 20:], values[2, 50:53] = 3, np.nan, np.nan
+    table = fluorescence.classify(replace(NEW, values=values), model)
+    assert table["class"][:3].fillna("").tolist() == ["", "", "diatom"]
+    flat, empty = (item.reason for item in table.attrs["skipped"])
+    assert "'diatom 1 day 1' is flat" in flat and "lacks 80%" in empty
+
+
+def test_training_finishes_without_unlabelled_spectra_and_then_fails(cli, tmp_path):
+    table = KNOWN.wide()
+    table.loc[3, "species"] = None
+    table.to_csv(tmp_path / "t.csv", index=False)
+    options = ["--label=species", "--recipe=paper", "-o", tmp_path / "m"]
+    done = cli("fluorescence", "train", tmp_path / "t.csv", *options)
+    assert done.code == 1 and "has no species" in done.err
+    assert fluorescence.load_model(tmp_path / "m").settings["spectra"] == 99
+
+
+def test_a_folder_of_exports_is_labelled_by_a_sample_sheet(tmp_path):
+    files = [f"{number}.txt" for number in range(len(NEW))]
+    for name, values in zip(files, NEW.values, strict=True):
+        np.savetxt(tmp_path / name, np.column_stack([NEW.bands.emission, values]))
+    sheet = NEW.metadata.assign(sample=files)
+    trained = fluorescence.train(tmp_path, metadata=sheet, recipe="paper", **OPTIONS)
+    assert fluorescence.evaluate(KNOWN, trained).accuracy > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label": "genus"}, "no column 'genus'"),
+        ({"label": "sample"}, "different sample in every row"),
+        ({"recipe": "deep"}, "fast or paper"),
+        ({"chains": ["snv"]}, "must end in"),
+        ({"chains": ["blur,knn"]}, "no step 'blur'"),
+        ({"chains": ["pca,savgol,knn"]}, "needs whole scans"),
+        ({"chains": ["knn:0"]}, "cannot take '0'"),
+    ],
+)
+def test_mistaken_options_are_explained(options, message):
+    with pytest.raises(InputError, match=message):
+        fluorescence.train(KNOWN, **OPTIONS | options)
+
+
+def test_kappa_falls_as_noise_grows(model):
+    table = fluorescence.noise(KNOWN, levels=[0, 0.3, 10], recipe="paper", **OPTIONS)
+    assert table["kappa"][0] == model.validation.kappa
+    assert table["kappa"].is_monotonic_decreasing and table["kappa"][2] < 0.2
+
+
+@pytest.mark.parametrize(
+    ("file", "label", "group", "least"),
+    [
+        ("absorbance/baltic_picocyanobacteria_olis.csv", "Strain", "SampleID", 0.84),
+        ("emission/emission_train.csv", "Culture state", "Batch_ID", 0.83),
+    ],
+)
+def test_fast_on_real_cultures(real_data, file, label, group, least):
+    fast, paper = (
+        fluorescence.train(
+            real_data / "spectra" / file, label=label, group=group, recipe=recipe, workers=1
+        ).validation.accuracy
+        for recipe in ("fast", "paper")
+    )
+    assert fast >= max(least, paper)

@@ -1,0 +1,63 @@
+import runpy
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from imgphyto import fluorescence
+from imgphyto.cli.demo_fluorescence import run
+from imgphyto.synthetic.spectra import mixed_spectra
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for day, text in (("may", "600\t1\n610\t2\n620\t3\n"), ("june", "600\t4\n605\t5\n620\t8\n")):
+        (tmp_path / "in" / day).mkdir(parents=True)
+        (tmp_path / "in" / day / "pond.txt").write_text(text)
+    return tmp_path / "in"
+
+
+def test_convert_writes_one_tidy_table_and_reports_the_file_it_could_not_read(cli, folder):
+    (folder / "notes.txt").write_text("Lamp changed today\n")
+    out = folder.parent / "all.csv"
+    done = cli("fluorescence", "convert", folder, "-o", out)
+    assert done.code == 1 and "notes.txt" in done.err
+    table = pd.read_csv(out)
+    assert list(table) == ["sample", "excitation", "emission", "intensity"]
+    assert table["sample"].tolist() == ["pond"] * 3 + ["pond (2)"] * 3
+    assert table["intensity"].tolist() == [4, 5, 8, 1, 2, 3]
+    assert_allclose(fluorescence.read_spectra(out).values, [[4, 5, 8], [1, 1.5, 3]])
+
+
+def test_convert_subtracts_a_blank_and_cuts_a_range(cli, folder):
+    out = folder.parent / "wide.csv"
+    options = ["--blank", folder / "may/pond.txt", "--emission=605-700", "--wide", "-o", out]
+    assert cli("fluorescence", "convert", folder / "june", *options).code == 0
+    assert pd.read_csv(out).to_dict("list") == {"sample": ["pond"], "605": [3.5], "620": [5]}
+
+
+def test_components_hold_what_the_mixtures_are_made_of():
+    mixed, shares = mixed_spectra(60, noise=0)
+    result = fluorescence.components(mixed, count=4)
+    design = np.column_stack([result.table.drop(columns="sample"), np.ones(60)])
+    assert_allclose(design @ np.linalg.lstsq(design, shares)[0], shares, atol=1e-6)
+    assert result.explained.sum() == pytest.approx(1)
+
+
+def test_every_real_export_converts(real_data):
+    exports = real_data / "spectra/exports"
+    table = fluorescence.convert(exports)
+    assert not table.attrs["skipped"] and table["intensity"].notna().all()
+    assert table["sample"].nunique() == len(list(exports.iterdir())) + 1
+
+
+def test_the_example_joins_spectra_to_concentrations(fixtures):
+    example = runpy.run_path(str(fixtures.parent / "examples/fluorescence_pls.py"))
+    assert example["result"].q2 > 0.95
+
+
+def test_the_demo_classifies_and_unmixes(tmp_path, capsys):
+    run(tmp_path, workers=1)
+    assert "40 spectra of new cultures" in capsys.readouterr().out
+    assert len(pd.read_csv(tmp_path / "shares.csv")) == 50

@@ -1,0 +1,209 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from imgphyto.io.band_names import find_bands, number_repeats
+from imgphyto.io.spectra_files import read_runs
+from imgphyto.records.errors import InputError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="scan.txt", encoding="utf-8"):
+        (tmp_path / name).write_text(text, encoding=encoding, newline="")
+        (spectra,) = read_runs(tmp_path / name)
+        return spectra
+
+    return read
+
+
+LAYOUTS = {
+    "wide": "sample,species,600,610,620\na,x,1.5,2,3\nb,y,4,5,6\n",
+    "unsorted": "sample,620,species,600,610\na,3,x,1.5,2\nb,6,y,4,5\n",
+    "units": "Sample;species;600 nm;610 nm;620 nm\n;;a.u.;a.u.;a.u.\na;x;1,5;2;3\nb;y;4;5;6\n",
+    "prefixed": "sample,species,OD750,X600,X610,X620\na,x,9,1.5,2,3\nb,y,9,4,5,6\n",
+    "repeated": "sample,species,600,610,610,620\na,x,1.5,1,3,3\nb,y,4,5,,6\n",
+    "titled": "Run 7\n\nsample,species,600,610,620\na,x,1.5,2,3\n\nb,y,4,5,6\n",
+    "columns": "Wavelength (nm),a,b\nspecies,x,y\n620,3,6\n610,2,5\n600,1.5,4\n",
+    "transposed": "sample,a,b\nspecies,x,y\n600,1.5,4\n610,2,5\n620,3,6\n",
+    "long": "sample,species,wavelength,intensity\n"
+    "a,x,600,1.5\nb,y,600,4\na,x,620,3\nb,y,610,5\na,x,610,2\nb,y,620,6\n",
+    "long, other names": "Sample,species,Wavelength_nm,F\n"
+    "a,x,600,1.5\na,x,610,2\na,x,620,3\nb,y,600,4\nb,y,610,5\nb,y,620,6\n",
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_spectra(read, layout):
+    spectra = read(LAYOUTS[layout])
+    assert_array_equal(spectra.values, [[1.5, 2, 3], [4, 5, 6]])
+    assert_array_equal(spectra.bands.emission, [600, 610, 620])
+    assert spectra.samples == ["a", "b"]
+    assert spectra.metadata["species"].tolist() == ["x", "y"]
+
+
+def test_workbooks_parquet_and_frames_are_read_alike(tmp_path):
+    frame = pd.DataFrame({"sample": ["007", "008"], "470/680": [1, 2], "530/680": [3, 4]})
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    frame.to_parquet(tmp_path / "t.parquet")
+    turned = frame.set_index("sample").T
+    for source in (frame, turned, tmp_path / "t.xlsx", tmp_path / "t.parquet"):
+        (spectra,) = read_runs(source)
+        assert_array_equal(spectra.values, [[1, 3], [2, 4]])
+        assert (spectra.samples, spectra.bands.names) == (["007", "008"], ["470/680", "530/680"])
+
+
+def test_sample_names_that_look_like_wavelengths_stay_names(read):
+    assert read("sample,600,610\n201,1,2\n202,3,4\n203,5,6\n").samples == ["201", "202", "203"]
+    assert read("nm,S201,S202\n600,1,2\n610,3,4\n").samples == ["S201", "S202"]
+    assert read(",S201,S202\n600,1,2\n610,3,4\n620,5,6\n").samples == ["S201", "S202"]
+    assert read("sample,X600,X610\n201,1,2\n202,3,4\n203,5,6\n").samples == ["201", "202", "203"]
+    dated = "when,ch600,ch610\n1/5/2023,1,2\n1/5/2024,3,4\n1/5/2025,5,6\n"
+    assert read(dated).bands.names == ["600", "610"]
+    assert read("depth,600,610\n200,1,2\n250,3,4\n").metadata["depth"].tolist() == [200, 250]
+
+
+def test_a_long_table_is_split_by_the_columns_that_part_its_scans(read):
+    rows = [f"{s},{r},{nm},{nm + r}" for s in "ab" for r in (1, 2) for nm in (600, 610, 620)]
+    spectra = read("\n".join(["species,replicate,wavelength,value", *rows]))
+    assert_array_equal(spectra.values[:, 0], [601, 602, 601, 602])
+
+
+@pytest.mark.parametrize(
+    ("name", "excitation", "emission"),
+    [
+        ("EEP 470 / 475 nm", 470, 475),
+        ("ex470_em680", 470, 680),
+        ("Em680 Ex470", 470, 680),
+        ("LED 3 [525 nm]", 525, np.nan),
+        ("412,5", np.nan, 412.5),
+    ],
+)
+def test_band_names(name, excitation, emission):
+    bands = find_bands([name])[0].bands
+    assert_array_equal([bands.excitation[0], bands.emission[0]], [excitation, emission])
+
+
+def test_made_up_names_never_clash_with_given_ones():
+    assert len(set(number_repeats(["a", "a (2)", "a", "a", "a (3)"]))) == 5
+
+
+EXCITATION, EMISSION = np.arange(300, 401, 10), np.arange(280, 501, 5)
+SHIFT = EMISSION[:, None] - EXCITATION
+MATRIX = np.where(SHIFT == 0, 900.5, np.where(SHIFT > 0, 50.25 + SHIFT / 5, 0.25))
+
+
+def grid(corner, separator, across=EXCITATION, down=EMISSION, values=MATRIX):
+    rows = [[corner, *across], *([first, *row] for first, row in zip(down, values, strict=True))]
+    return "".join(separator.join(map(str, row)) + "\r\n" for row in rows)
+
+
+def cary():
+    titles = "".join(f"pond_EX_{nm}.00,," for nm in EXCITATION)
+    rows = ["".join(f"{nm},{x}," for x in row) for nm, row in zip(EMISSION, MATRIX, strict=True)]
+    units = "Wavelength (nm),Intensity (a.u.)," * len(EXCITATION)
+    return "\n".join([titles, units, *rows, "", "pond_EX_300.00,", "Start (nm)   280.00"])
+
+
+def stacked(values=MATRIX):
+    scans = (zip(EMISSION, scan, strict=True) for scan in values.T)
+    return "".join(f"{nm:.6f}  \t{x}  \r\n" for scan in scans for nm, x in scan)
+
+
+EXPORTS = {
+    "plain": grid("", ","),
+    "turned": grid("", ",", EMISSION, EXCITATION, MATRIX.T),
+    "decimal commas": grid("", ";").replace(".", ","),
+    "Aqualog": grid("Wavelength", "\t", EXCITATION[::-1], EMISSION, MATRIX[:, ::-1]),
+    "Aqualog with units": grid("Sample - Blank", "\t").replace("\r\n", "\r\nnm\t\t\r\n", 1),
+    "Hitachi": "Sample:\t\nPMT Voltage:\t750 V\n\nData Points\n" + grid("", "\t"),
+    "JASCO": "ORIGIN,JASCO\nNPOINTS,45\nXYDATA,,\n" + grid("", ",") + "\n[Comments]\nUser,me\n",
+    "Shimadzu": '"感度:","High"\n"RawData"\n'
+    + grid("励起/蛍光", ",", EMISSION, EXCITATION, MATRIX.T),
+    "Shimadzu, stacked": stacked(),
+    "Cary": cary(),
+}
+
+
+@pytest.mark.parametrize("instrument", EXPORTS)
+def test_every_instrument_gives_the_same_matrix(read, instrument):
+    spectra = read(EXPORTS[instrument], encoding="cp932")
+    expected = pd.DataFrame(MATRIX, EMISSION, EXCITATION)
+    assert_array_equal(spectra.matrix(), expected)
+    assert_array_equal(spectra.matrix().columns, EXCITATION)
+    assert spectra.samples == ["scan"]
+
+
+def test_an_instrument_header_is_kept(read):
+    assert read(EXPORTS["Hitachi"]).settings["PMT Voltage"] == "750 V"
+
+
+def test_cells_that_a_jasco_did_not_measure_are_not_zeros(read):
+    spectra = read("XYDATA\n" + grid("", ",", values=np.where(SHIFT > 0, MATRIX, 0)))
+    assert (spectra.bands.emission > spectra.bands.excitation).all()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "600,5\t1,25\n601,5\t2,5\n602,5\t3\n",
+        "600.5 1.25\n601.5 2.5\n602.5 3\n",
+        "nm,counts\n600.5,1.25\n601.5,2.5\n602.5,3\n",
+        "User: me\n>>>>>Begin Spectral Data<<<<<\n600,5\t1,25\n601,5\t2,5\n602,5\t3\n>>>>>End<<<<<",
+    ],
+)
+def test_a_single_scan_keeps_its_first_reading(read, text):
+    spectra = read(text)
+    assert_allclose([spectra.bands.along, *spectra.values], [[600.5, 601.5, 602.5], [1.25, 2.5, 3]])
+    assert spectra.samples == ["scan"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("sample,600,610\n", "holds no spectra"),
+        ("sample,depth\na,1\n", "no wavelengths"),
+        ("sample,600,610\na,1,2\nb,3,OVER\n", "'OVER'"),
+        ("sample,600,610,600,610\na,1,2,3,4\n", "repeats most of its wavelengths"),
+        ("depth,Ed_412,Ed_443,Eu_412,Eu_443\n1,1,2,3,4\n", "two sets of bands"),
+        ("sample,wavelength,intensity\na,600,1\na,,2\n", "no wavelength"),
+        ("Data Points\n", "no readings"),
+        ("NPOINTS,99\nXYDATA\n" + grid("", ","), "cut short"),
+        (stacked(np.where(SHIFT == 0, 0, MATRIX)), "without their excitation"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_bad_files_are_refused_by_name(read, text, message):
+    with pytest.raises(InputError, match=f"scan.txt.*{message}"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "excitation", "emission", "intensity"),
+    [
+        ("B1S12022-09-29-09-10-M3BEM.dat", (500, 106), 448, 243.173, 3.3205),
+        ("B1S12022-09-29-09-10-M3PEM.dat", (500, 106), 450, 244.293, 2.6718),
+        ("JASCO_FP-8500.csv", (48, 31), 210, 240, 1.90819),
+        ("jasco_77K (1).csv", (601, 61), 355, 500, 20.9512),
+        ("cary_sample.csv", (186, 47), 225, 230, 5.9094),
+        ("fluoromax4.dat", (116, 43), 245, 320, 5268.659),
+        ("hitachi_F-7000.txt", (141, 61), 200, 205, 74.24),
+        ("horiba_aqualog.dat", (125, 121), 600, 213.874, 0),
+        ("plain_matrix.csv", (104, 46), 235, 290, 54826.976),
+        ("shimadzu_RF-6000.txt", (301, 61), 210, 200, 225.93),
+        ("shimadzu_stacked.txt", (181, 45), 235, 240, 0.000121),
+    ],
+)
+def test_real_exports(real_data, name, shape, excitation, emission, intensity):
+    matrix = read_runs(real_data / "spectra/exports" / name)[0].matrix()
+    assert matrix.shape == shape
+    assert matrix.loc[emission, excitation] == pytest.approx(intensity, rel=1e-4)
+
+
+def test_a_real_probe_cast_has_six_leds_and_a_depth(real_data):
+    (cast,) = read_runs(real_data / "spectra/exports/fluoroprobe_cast.txt")
+    assert_array_equal(cast.bands.excitation, [370, 470, 525, 570, 590, 610])
+    assert_array_equal(cast.values[0], [56.11, 88.37, 22.40, 10.52, 55.54, 58.45])
+    assert cast.metadata["Depth"].tolist() == [0.46, 1.17]

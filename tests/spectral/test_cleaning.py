@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from imgphyto.records.errors import InputError
+from imgphyto.records.spectra import Spectra
+from imgphyto.spectral.artefacts import mask_saturation, remove_scatter, subtract_blank
+from imgphyto.spectral.resampling import fill_gaps, resample, select
+
+
+def matrix(excitation, emission, surface=lambda ex, em: 2 * ex + em + ex * em / 100):
+    ex, em = (axis.ravel() for axis in np.meshgrid(excitation, emission))
+    return Spectra.from_arrays(surface(ex, em), em, excitation=ex)
+
+
+COARSE = matrix(np.arange(400, 501, 10), np.arange(600, 701, 5))
+
+
+def test_resampling_a_matrix_is_bilinear():
+    fine = matrix([403, 450, 499.5], np.arange(601, 700, 3.3))
+    assert_allclose(resample(COARSE, fine.bands).values, fine.values)
+
+
+def test_resampling_invents_nothing_beyond_the_ends_or_between_far_bands():
+    spectra = Spectra.from_arrays([1, 2, np.nan, 4, 9], [400, 410, 420, 430, 500])
+    wanted = Spectra.from_arrays(np.zeros(7), [390, 399.5, 405, 410, 415, 460, 500]).bands
+    assert_array_equal(resample(spectra, wanted).values, [[np.nan, 1, 1.5, 2, np.nan, np.nan, 9]])
+
+
+def test_grids_that_do_not_overlap_are_refused_with_both_ranges():
+    with pytest.raises(InputError, match=r"600-700 nm.*does not overlap.*300-310 nm"):
+        resample(COARSE, matrix([250, 260], [300, 310]).bands)
+
+
+def test_slices_are_interpolated_and_ranges_are_cut():
+    emission_scan = select(COARSE, excitation=(455, 455), emission=(650, 660))
+    assert_allclose(emission_scan.values, matrix([455], [650, 655, 660]).values)
+    excitation_scan = select(COARSE, emission=(682, 682))
+    assert_allclose(excitation_scan.values, matrix(np.arange(400, 501, 10), [682]).values)
+    assert len(excitation_scan.bands.scans) == 1
+    with pytest.raises(InputError, match="no excitation at 200-200"):
+        select(COARSE, excitation=(200, 200))
+
+
+def test_gaps_are_bridged_within_a_scan_only():
+    spectra = Spectra.from_arrays(
+        [1, np.nan, 4, np.nan, 10, 20], [600, 610, 630] * 2, excitation=[400] * 3 + [500] * 3
+    )
+    assert_allclose(fill_gaps(spectra).values, [[1, 2, 4, 10, 10, 20]])
+
+
+def test_a_blank_is_subtracted_on_the_spectrum_s_own_bands():
+    sample = matrix([405, 415], [602, 607])
+    assert_allclose(subtract_blank(sample, COARSE).values, 0, atol=1e-9)
+
+
+def test_scatter_goes_and_fluorescence_stays():
+    def glow(ex, em):
+        return 10 * np.exp(-0.5 * ((em - 520) / 50) ** 2)
+
+    def scattered(ex, em):
+        raman = 1e7 / (1e7 / ex - 3400)
+        return glow(ex, em) + sum(
+            500 * np.exp(-(((em - nm) / 3) ** 2)) for nm in (ex, 2 * ex, raman)
+        )
+
+    axes = np.arange(250, 331, 10), np.arange(240, 700, 2)
+    cleaned = remove_scatter(matrix(*axes, scattered))
+    assert_allclose(cleaned.values, matrix(*axes, glow).values, atol=0.6)
+    cut = remove_scatter(matrix(*axes, scattered), interpolate=False).matrix()
+    assert cut[300][[300, 334, 600]].isna().all()
+
+
+def test_a_clipped_peak_is_masked_and_a_rounded_one_is_not():
+    nm = np.arange(600, 700.0)
+    peak = 1500 * np.exp(-0.5 * ((nm - 650) / 10) ** 2)
+    masked = mask_saturation(Spectra.from_arrays([peak.clip(max=1000), peak / 2], nm))
+    assert_array_equal(np.isnan(masked.values), [peak >= 1000, peak < 0])
+    broad = (1000 * np.exp(-0.5 * ((nm - 650) / 60) ** 2)).round()
+    assert np.isfinite(mask_saturation(Spectra.from_arrays(broad, nm)).values).all()
