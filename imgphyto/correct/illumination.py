@@ -11,10 +11,12 @@ THUMBNAIL_SIDE = 160
 _GAMMA, _SIGMA_FRACTION, _TAU = 2.2, 0.093, 2
 
 # In natural logarithms of 8-bit values, so 0.1 is about 10%.
-_SMOOTH = 0.08
-_SAME_TINT, _SAME_BRIGHTNESS = 0.06, (0.35, 0.2, 0.12, 0.1)
+_SMOOTH = 0.02
+# How far brightness and tint may stray from the fitted surface, which each round brings closer.
+_TOLERANCES = ((0.4, 0.12), (0.3, 0.1), (0.2, 0.08), (0.15, 0.08))
+_SHADED = (0.3, 0.08)
 _RIM_FRACTION = 0.15
-_MIN_SHARE = 0.3
+_MIN_SHARE = 0.2
 # A black backdrop reflects too little of the light to measure it, and a clipped one hides it.
 _MEASURABLE = (25, 253)
 
@@ -37,7 +39,8 @@ def background_gain(small: Rgb, covered: Flags) -> tuple[Floats, Floats] | None:
     on it is left out of the fit, so a specimen has no effect on its own correction.
     """
     logs = np.log(small.astype(np.float32) + 1)
-    roughness = cv2.morphologyEx(logs, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2)
+    # Texture is what a blur takes away, so a shadow's slope does not count.
+    roughness = cv2.blur(np.abs(logs - cv2.blur(logs, (3, 3))).max(axis=2), (3, 3))
     measurable = (small.min(axis=2) > _MEASURABLE[0]) & (small.max(axis=2) < _MEASURABLE[1])
     smooth = (roughness < _SMOOTH) & measurable & ~covered
     y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in small.shape[:2]), indexing="ij")
@@ -46,13 +49,22 @@ def background_gain(small: Rgb, covered: Flags) -> tuple[Floats, Floats] | None:
     if not (smooth & rim).any():
         return None
     surface = np.median(logs[smooth & rim], axis=0)
-    for tolerance in _SAME_BRIGHTNESS:
-        brightness = (logs - surface).mean(axis=2)
-        tint = np.abs(logs - surface - brightness[..., None]).max(axis=2)
-        background = smooth & (abs(brightness) < tolerance) & (tint < _SAME_TINT)
+    for tolerance in _TOLERANCES:
+        background = smooth & _within(logs - surface, *tolerance)
         if background[rim].mean() < _MIN_SHARE:
             return None
         surface = terms @ np.linalg.lstsq(terms[background], logs[background])[0]
     surface = surface.clip(surface[background].min(axis=0), surface[background].max(axis=0))
     level = surface.mean(axis=(0, 1))
     return np.exp(level - surface), np.exp(level) - 1
+
+
+def looks_like(colours: Floats, background: Floats) -> Flags:
+    """Tell which colours are those of the `background`, in light or in shade."""
+    return _within(np.log((colours + 1) / (background + 1)), *_SHADED)
+
+
+def _within(log_ratios: Floats, most_brightness: float, most_tint: float) -> Flags:
+    brightness = log_ratios.mean(axis=-1)
+    tint = np.abs(log_ratios - brightness[..., None]).max(axis=-1)
+    return (abs(brightness) < most_brightness) & (tint < most_tint)

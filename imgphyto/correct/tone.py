@@ -8,10 +8,10 @@ import numpy as np
 from imgphyto.records.kernels import fast_kernel
 from imgphyto.records.reference import Floats, Rgb
 
-# An error of this many levels halves a colour's weight, so one glared patch cannot pull the fit.
-_ROBUST_LEVELS = 8
-# Holds gamma at 1 when the known colours are all about equally bright.
-_GAMMA_STIFFNESS = 0.003
+# An error of this many levels quarters a colour's weight, so glare cannot pull the fit.
+_ROBUST_LEVELS = 14
+# Standard deviations: of gamma between photos, of one channel's from that, of a colour's reading.
+_SHARED_GAMMA, _OWN_GAMMA, _USUAL_LEVELS = 0.06, 0.02, 3
 # A gain field can lift values past 255, and the curve may bring them back.
 _LEVELS, _STEPS_PER_LEVEL = 512, 4
 
@@ -31,23 +31,33 @@ UNCHANGED = Tone(np.ones(3), np.ones(3))
 
 
 def fit_tone(seen: Floats, target: Floats, *, with_gain: bool) -> Tone:
-    """Fit to rows of colours, 0-255, in which NaN is unknown. The paper fits gamma alone."""
+    """Fit to rows of colours, 0-255, in which NaN is unknown. The paper fits gamma alone.
+
+    With gains as well, a few patches could bend each channel its own way and turn every hue. So
+    gammas are held near 1 and near each other, the more firmly the worse the colours fit.
+    """
     known = np.isfinite(seen + target)
     seen, target = np.where(known, seen, 1).clip(1), np.where(known, target, 1).clip(1)
-    logs, change = np.log(seen / 255), np.log(target / seen)
-    terms = np.stack([np.full_like(logs, with_gain), logs], axis=-1)
-    stiffness = np.diag([1e-9, _GAMMA_STIFFNESS if with_gain else 1e-9])
-    trust = np.ones((len(seen), 1))
-    for _ in range(8):
+    logs, change = np.log(seen / 255), np.log(target / seen).ravel()
+    channels = np.tile(np.eye(3), (len(seen), 1))
+    terms = np.hstack([channels * with_gain, channels * logs.reshape(-1, 1)])
+
+    def solve(trust: Floats, prior: Floats) -> Tone:
         # Weighting by the value squared makes a fit to logarithms a fit to levels.
-        weights = known * trust * (target / 255) ** 2
-        normal = np.einsum("pc,pci,pcj->cij", weights, terms, terms) + stiffness
-        moment = np.einsum("pc,pci,pc->ci", weights, terms, change)
-        log_gain, extra_gamma = np.linalg.solve(normal, moment[..., None])[..., 0].T
-        tone = Tone(np.exp(log_gain), (1 + extra_gamma).clip(0.2, 5))
-        error = np.abs((tone(seen) - target) * known).max(axis=1, keepdims=True)
-        trust = 1 / (1 + (error / _ROBUST_LEVELS) ** 2)
-    return tone
+        weighted = terms.T * (known * trust * target**2).ravel()
+        normal = weighted @ terms + prior + 1e-3 * np.eye(6)
+        log_gain, extra_gamma = np.linalg.solve(normal, weighted @ change).reshape(2, 3)
+        return Tone(np.exp(log_gain), (1 + extra_gamma).clip(0.2, 5))
+
+    trust, prior = np.ones((len(seen), 1)), np.zeros((6, 6))
+    for _ in range(8):
+        squares = ((solve(trust, prior)(seen) - target) * known) ** 2
+        trust = 1 / (1 + squares.max(axis=1, keepdims=True) / _ROBUST_LEVELS**2) ** 2
+    # With no values to spare, the fit is exact and says nothing of the noise.
+    spare = max(known.sum() - 6, 0) + 1
+    noise = np.sum(trust * squares) / spare + (_USUAL_LEVELS / spare) ** 2
+    prior[3:, 3:] = with_gain * noise * np.linalg.inv(_SHARED_GAMMA**2 + _OWN_GAMMA**2 * np.eye(3))
+    return solve(trust, prior)
 
 
 def apply_correction(photo: Rgb, gain: Floats, tone: Tone, out: Rgb) -> Rgb:

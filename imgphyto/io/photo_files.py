@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
+from imgphyto.io.atomic import whole_file
 from imgphyto.io.images import IMAGE_SUFFIXES, is_stray, open_image
 from imgphyto.records.errors import InputError
 from imgphyto.records.reference import Floats, Rgb
@@ -106,6 +107,11 @@ def read_photo(source: PhotoSource, name: str) -> Photo:
         if to_srgb := _profile_transform(image, name):
             srgb = _upright(_pixels(image, to_srgb), *turn)
     return Photo(stored, srgb, orientation if orientation in _TO_UPRIGHT else 1, taken)
+
+
+def write_picture(pixels: Rgb, path: Path) -> None:
+    with whole_file(path) as draft:
+        Image.fromarray(pixels).save(draft, quality=88, compress_level=1)
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -129,6 +129,6 @@ def _without_each(
     for fold in range(min(_FOLDS, len(fingerprints))):
         held_out = fingerprints[fold::_FOLDS]
         rest = [photo for photo in examples if photo.fingerprint not in held_out]
-        segmenter = fit_segmenter(rest, model.scheme, model.standard.recipe, model.settings["seed"])
+        segmenter = fit_segmenter(rest, model.scheme, model.standard, model.settings["seed"])
         stand_ins |= dict.fromkeys(held_out, replace(model, segmenter=segmenter))
     return stand_ins

@@ -10,13 +10,13 @@ import pandas as pd
 from imgphyto.correct.standard import Standard
 from imgphyto.io.labels import Labels
 from imgphyto.io.model_store import model_hash
-from imgphyto.io.photo_files import Photos
+from imgphyto.io.photo_files import Photos, write_picture
 from imgphyto.io.table_writer import write_run_record, write_table
 from imgphyto.io.tables import Table
 from imgphyto.photos.correction import PATCH_COLUMNS, correct_photo, learn_standard, patch_rows
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.references import load_reference
-from imgphyto.photos.run_folder import RunFolder, write_picture
+from imgphyto.photos.run_folder import RunFolder
 from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Reference

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from imgphyto.batch.runner import one_thread
+from imgphyto.correct.illumination import looks_like
 from imgphyto.correct.standard import Standard
 from imgphyto.io.photo_files import Photo
 from imgphyto.photos.classes import ClassScheme
@@ -14,9 +15,8 @@ from imgphyto.photos.correction import correct_photo
 from imgphyto.photos.placement import marked_pixels
 from imgphyto.photos.shots import Shot
 from imgphyto.records.errors import Skipped
-from imgphyto.records.reference import Rgb
+from imgphyto.records.reference import Floats, Rgb
 from imgphyto.segment.colour_prototypes import PrototypeSegmenter, median_colours
-from imgphyto.segment.prototype_classes import by_ranking, by_vote
 
 # A click stands for the pixels around it, out to the reach of the 11 x 11 median.
 _AROUND_A_POINT = np.mgrid[-4:5:2, -4:5:2].reshape(2, -1).T
@@ -68,10 +68,10 @@ def collect_examples(shot: Shot, standard: Standard) -> Examples:
 
 
 def fit_segmenter(
-    photos: Sequence[Examples], scheme: ClassScheme, recipe: str, seed: int
+    photos: Sequence[Examples], scheme: ClassScheme, standard: Standard, seed: int
 ) -> PrototypeSegmenter:
     # Importing scikit-learn takes a second, which measuring should not pay.
-    from imgphyto.learn.h2som import H2SOM
+    from imgphyto.segment.prototype_classes import fit_fast, fit_paper
 
     marks = [
         (code, colours)
@@ -81,17 +81,22 @@ def fit_segmenter(
     ]
     classes = np.concatenate([np.full(len(colours), code) for code, colours in marks])
     colours = np.concatenate([colours for _, colours in marks]).astype(float)
-    vectors = scene = _at_most(np.concatenate([p.scene for p in photos]), _MOST_VECTORS).astype(
-        float
-    )
-    if recipe != "paper":
-        # A small specimen would get few prototypes, so labelled colours are half of the data.
-        vectors = np.vstack([scene, np.resize(_at_most(colours, len(scene)), scene.shape)])
+    scene = _at_most(np.concatenate([photo.scene for photo in photos]), _MOST_VECTORS).astype(float)
     with one_thread():
-        prototypes = H2SOM(random_state=seed).fit(vectors).prototypes_
-    if recipe == "paper" or np.ptp(classes) == 0:
-        return PrototypeSegmenter(prototypes, by_ranking(prototypes, colours, classes, scene))
-    return PrototypeSegmenter(prototypes, by_vote(prototypes, colours, classes))
+        if standard.recipe == "paper":
+            return fit_paper(colours, classes, scene, seed)
+        plain = _plain_background(scene, colours, classes, standard.background)
+        return fit_fast(colours, classes, scene, plain, seed)
+
+
+def _plain_background(
+    scene: Floats, colours: Floats, classes: np.ndarray, background: Floats | None
+) -> Floats:
+    """The background's colours are labels for free, unless a measured class looks just like it."""
+    if background is None:
+        return scene[:0]
+    alike = np.bincount(classes, looks_like(colours, background)) / np.bincount(classes).clip(1)
+    return scene[looks_like(scene, background) & (alike[1:] < 0.5).all()]
 
 
 def _at_most(rows: np.ndarray, count: int) -> np.ndarray:

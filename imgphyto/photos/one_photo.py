@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.io.masks import write_mask
+from imgphyto.io.photo_files import write_picture
 from imgphyto.photos.correction import correct_photo, patch_rows
 from imgphyto.photos.model import PhotoModel
-from imgphyto.photos.run_folder import RunFolder, write_picture
+from imgphyto.photos.run_folder import RunFolder
 from imgphyto.photos.shots import Shot
 from imgphyto.report.overlay import PALETTE, draw_overlay
 from imgphyto.segment.specimens import measure_specimens

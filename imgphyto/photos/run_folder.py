@@ -4,13 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from PIL import Image
-
-from imgphyto.io.atomic import whole_file
 from imgphyto.io.table_writer import write_run_record
 from imgphyto.photos.shots import Shot
 from imgphyto.records.errors import InputError
-from imgphyto.records.reference import Rgb
 
 
 class RunFolder:
@@ -53,11 +49,6 @@ class RunFolder:
         """The photo's own name with a new suffix, or with both if two photos differ only in that."""
         name = photo if _stem(photo).casefold() in self._shared_stems else _stem(photo)
         return self.path / kind / (name + suffix)
-
-
-def write_picture(pixels: Rgb, path: Path) -> None:
-    with whole_file(path) as draft:
-        Image.fromarray(pixels).save(draft, quality=88, compress_level=1)
 
 
 def _stem(name: str) -> str:

@@ -53,7 +53,7 @@ def train(
     model = PhotoModel(
         standard,
         scheme,
-        fit_segmenter(examples, scheme, recipe, seed),
+        fit_segmenter(examples, scheme, standard, seed),
         trained_on=[photo.fingerprint for photo in examples],
         settings={"seed": seed, "labels": dict(sorted(counts.items()))},
         skipped=warn_of(skipped + unreadable + unusable),

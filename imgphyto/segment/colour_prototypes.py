@@ -1,4 +1,4 @@
-"""Segment a photo by the prototype nearest to each pixel's median colour (Osterloff et al. 2016)."""
+"""Segment by the prototype nearest to each pixel's median colour (Osterloff et al. 2016)."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,9 @@ _OPENING_SIDE = 10
 
 @dataclass(frozen=True)
 class PrototypeSegmenter:
-    """`prototype_classes[i]` is the class of `prototypes[i]`, and 0 is the background."""
+    """`colour @ metric` is compared with the `prototypes`. Class 0 is the background."""
 
+    metric: Floats
     prototypes: np.ndarray
     prototype_classes: np.ndarray
 
@@ -23,6 +24,7 @@ class PrototypeSegmenter:
         classes = np.empty(photo.shape[:2], np.uint8)
         _nearest_class(
             cv2.resize(median_colours(photo, zoom), photo.shape[1::-1]),
+            self.metric.astype(np.float32),
             np.ascontiguousarray(self.prototypes.T, np.float32),
             self.prototype_classes.astype(np.uint8),
             classes,
@@ -67,7 +69,9 @@ def _commonest_nearby(classes: np.ndarray, side: int) -> np.ndarray:
 
 
 @fast_kernel
-def _nearest_class(photo: Rgb, channels: Floats, classes: np.ndarray, out: np.ndarray) -> None:
+def _nearest_class(
+    photo: Rgb, metric: np.ndarray, channels: np.ndarray, classes: np.ndarray, out: np.ndarray
+) -> None:
     """Search once for each colour that occurs, and remember the answer, plus one, in a table."""
     known = np.zeros(1 << 24, np.uint8)
     distances = np.empty(len(classes), np.float32)
@@ -76,11 +80,10 @@ def _nearest_class(photo: Rgb, channels: Floats, classes: np.ndarray, out: np.nd
             red, green, blue = photo[y, x, 0], photo[y, x, 1], photo[y, x, 2]
             key = np.uint32(red << 16 | green << 8 | blue)
             if not known[key]:
-                for i in range(len(classes)):
-                    distances[i] = (
-                        (channels[0, i] - red) ** 2
-                        + (channels[1, i] - green) ** 2
-                        + (channels[2, i] - blue) ** 2
-                    )
+                distances[:] = 0
+                for axis in range(3):
+                    place = red * metric[0, axis] + green * metric[1, axis] + blue * metric[2, axis]
+                    for i in range(len(classes)):
+                        distances[i] += (channels[axis, i] - place) ** 2
                 known[key] = classes[distances.argmin()] + 1
             out[y, x] = known[key] - 1

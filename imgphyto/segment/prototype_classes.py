@@ -1,12 +1,49 @@
-"""Decide which class each colour prototype stands for. Class 0 is the background."""
+"""Learn colour prototypes, and the class that each stands for. Class 0 is the background.
+
+`colours` and `classes` describe the labelled pixels; `scene` is a fair sample of all pixels.
+"""
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from imgphyto.learn.h2som import H2SOM
 from imgphyto.records.reference import Floats
+from imgphyto.segment.colour_prototypes import PrototypeSegmenter
 
 # Osterloff et al. (2016): the chosen prototypes hold this share of a class's labelled pixels.
 _COVERAGE = 0.8
+# No class is taken to be more even than this many levels, however few its labels.
+_LEAST_SPREAD = 4
+
+
+def fit_paper(colours: Floats, classes: np.ndarray, scene: Floats, seed: int) -> PrototypeSegmenter:
+    prototypes = H2SOM(random_state=seed).fit(scene).prototypes_
+    return PrototypeSegmenter(
+        np.eye(3), prototypes, by_ranking(prototypes, colours, classes, scene)
+    )
+
+
+def fit_fast(
+    colours: Floats, classes: np.ndarray, scene: Floats, plain: Floats, seed: int
+) -> PrototypeSegmenter:
+    """The paper's map with one ring more. `plain` holds unlabelled colours known to be background.
+
+    Distance is measured against how much each class varies, so that shade counts for less than
+    hue. Labelled colours are half of the map's data, or a small specimen would get few prototypes.
+    """
+    spread = np.mean([np.cov(colours[classes == i].T, bias=True) for i in np.unique(classes)], 0)
+    metric = np.linalg.cholesky(np.linalg.inv(spread + _LEAST_SPREAD**2 * np.eye(3)))
+    random = np.random.default_rng(seed)
+    vectors = np.vstack([scene, random.choice(colours, len(scene))]) @ metric
+    prototypes = H2SOM(rings=4, epochs=2, random_state=seed).fit(vectors).prototypes_
+    if len(plain):
+        extra = random.choice(plain, len(colours) // 2)
+        colours, classes = np.vstack([colours, extra]), np.pad(classes, (0, len(extra)))
+    if np.ptp(classes) == 0:
+        chosen = by_ranking(prototypes, colours @ metric, classes, scene @ metric)
+    else:
+        chosen = by_vote(prototypes, colours @ metric, classes)
+    return PrototypeSegmenter(metric, prototypes.astype(np.float32), chosen.astype(np.uint8))
 
 
 def by_ranking(
@@ -14,8 +51,8 @@ def by_ranking(
 ) -> np.ndarray:
     """The paper's rule: take prototypes, purest first, until they cover 80% of a class's labels.
 
-    Purity is labelled pixels over all pixels, for which `scene` is a fair sample. A prototype
-    that several classes take goes to the one with most labels in it.
+    Purity is labelled pixels over all pixels. A prototype that several classes take goes to the
+    one with most labels in it.
     """
     votes = _votes(prototypes, colours, classes)
     everything = _votes(prototypes, scene, np.zeros(len(scene), int))[0]
