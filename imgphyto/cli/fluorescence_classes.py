@@ -75,6 +75,8 @@ def train(
         print_evaluation(model.validation)
     if group is None:
         warn("If a culture was measured more than once, name it with --group, or this flatters.")
+    if untested := model.settings["untested"]:
+        warn(f"With one {group or 'spectrum'} only, these count as wrong: {', '.join(untested)}.")
     exit_if_skipped(model.skipped)
 
 

@@ -56,8 +56,10 @@ def train(
             for chain in ranking["chain"][ranking["chosen"]]
         }
     settings = {"recipe": "custom" if chains else recipe, "label": label, "group": group}
+    spread = pd.Series(groups).groupby(labels).nunique()
     model = SpectraModel(
-        settings | {"seed": seed, "spectra": len(known)},
+        settings
+        | {"seed": seed, "spectra": len(known), "untested": list(spread.index[spread < 2])},
         known.bands,
         cleaning or Cleaning(),
         fitted,
@@ -132,5 +134,6 @@ def _labelled(
     )
     groups = np.unique(members, return_inverse=True)[1]
     if not groups.any():
-        raise InputError(f"{known.source} has only one {group}. Leaving one out needs two or more.")
+        what = group or "distinct spectrum"
+        raise InputError(f"{known.source} has only one {what}. Leaving one out needs two or more.")
     return known, labels, groups, skipped

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from imgphyto.io.spectra_tables import cell_numbers, matrix_spectra, named_after
+from imgphyto.io.spectra_cells import cell_numbers
+from imgphyto.io.spectra_matrix import matrix_spectra, named_after
 from imgphyto.io.table_cells import text_rows
 from imgphyto.io.table_layout import is_number
 from imgphyto.records.errors import InputError

@@ -66,7 +66,15 @@ def _starts_with_labels(cells: Cells) -> bool:
 def _with_names(frame: pd.DataFrame) -> pd.DataFrame:
     """Keep an unnamed index that holds wavelengths or sample names."""
     index = frame.index
-    if index.names == [None] and (index.dtype.kind == "O" or _is_grid(index)):
+    is_names = index.dtype.kind == "O"
+    if not is_names and _is_grid(index):
+        # Beside bands, whole numbers are what is left of row numbers, unless evenly spaced apart.
+        steps = np.abs(np.diff(index))
+        is_axis = _is_grid(frame.columns) and (
+            index.dtype.kind == "f" or steps.min() == steps.max() > 1
+        )
+        is_names = is_axis or not any(named.is_certain for named in find_bands(frame.columns))
+    if is_names and index.names == [None]:
         frame = frame.rename_axis("unnamed")
     return frame.set_axis(number_repeats(str(title).strip() for title in frame.columns), axis=1)
 

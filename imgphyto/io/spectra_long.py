@@ -21,6 +21,12 @@ _ROLES = {
 }
 
 
+def find_axis(table: pd.DataFrame, *roles: str) -> str | None:
+    """Return the first column whose name says it is one of these, such as "excitation"."""
+    pattern = re.compile("|".join(_ROLES[role] for role in roles))
+    return next((name for name in table.columns if pattern.fullmatch(column_key(name))), None)
+
+
 def is_long(table: pd.DataFrame) -> bool:
     roles = _find_roles(table)
     return "intensity" in roles and len(roles) > 1
@@ -60,18 +66,14 @@ def long_spectra(table: pd.DataFrame, source: str) -> list[Spectra]:
 
 
 def _find_roles(table: pd.DataFrame) -> dict[str, str]:
-    keys = {name: column_key(name) for name in table.columns[:50]}
-    found = {
-        role: [name for name, key in keys.items() if re.fullmatch(pattern, key)]
-        for role, pattern in _ROLES.items()
-    }
-    axes = [names[0] for role, names in found.items() if names and role != "intensity"]
+    found = {role: name for role in _ROLES if (name := find_axis(table, role))}
+    axes = [name for role, name in found.items() if role != "intensity"]
     last = table.columns[-1]
     # Under any other name, the reading is the last column, and a wavelength has several.
-    if axes and not found["intensity"] and last not in axes and table.shape[1] > 2:
-        repeats = table.duplicated(axes).mean() >= 0.5 or len(axes) == 2 == table.shape[1] - 1
-        found["intensity"] = [last] if repeats else []
-    return {role: names[0] for role, names in found.items() if names}
+    is_open = axes and "intensity" not in found and last not in axes and table.shape[1] > 2
+    if is_open and (table.duplicated(axes).mean() >= 0.5 or len(axes) == 2 == table.shape[1] - 1):
+        found["intensity"] = last
+    return found
 
 
 def _number_spectra(about: pd.DataFrame, band: np.ndarray) -> np.ndarray:

@@ -1,16 +1,16 @@
 """Spectra in tables: a row each, a column each, a row for each reading, or one matrix."""
 
 import re
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from imgphyto.io.band_names import NamedBands, find_bands, number_repeats
-from imgphyto.io.spectra_long import is_long, long_spectra
-from imgphyto.io.table_values import MISSING, typed_columns
-from imgphyto.io.tables import column_key, column_numbers, find_column
+from imgphyto.io.spectra_cells import cell_numbers, typed_cells
+from imgphyto.io.spectra_long import find_axis, is_long, long_spectra
+from imgphyto.io.spectra_matrix import matrix_spectra, named_after
+from imgphyto.io.tables import column_key, find_column
 from imgphyto.records.errors import InputError
 from imgphyto.records.spectra import Bands, Floats, Spectra
 
@@ -18,57 +18,25 @@ _NAMES_WAVELENGTHS = re.compile(r"wave|lambda|Î»|^wl|nm\b|^ex(c|\b)|^em(i|\b)|æ³
 _NAMES_SAMPLES = re.compile(
     r"(sample|obs)?(id|name|no|number)?|(depth|time|da[yt]|year|station|strain|culture).*"
 )
-# Scatter reaches about this far to either side of the excitation wavelength.
-_SCATTER_NM = 20
 
 
 def table_spectra(table: pd.DataFrame, source: str) -> list[Spectra]:
     """Work out a table's layout, and return its spectra in runs that share their bands."""
-    if is_long(table):
-        return long_spectra(table, source)
-    corner = str(table.columns[0])
     across = next(iter(find_bands(table.columns)), None)
+    has_bands = across is not None and across.is_certain and len(across.positions) > 1
+    if not has_bands and is_long(table):
+        return long_spectra(table, source)
+    if not has_bands and (axis := find_axis(table, "wavelength", "emission", "excitation")):
+        table = table[[axis, *table.columns.drop(axis)]]
     if not _runs_down(table, across):
-        return [_wide_spectra(table, source)]
-    down = find_bands(table[corner])[0]
-    if across and across.is_one_axis and down.is_one_axis and not across.positions[0] > 1:
-        cells = table.iloc[down.positions, across.positions]
-        values = cell_numbers(cells, source)
-        return [matrix_spectra(values, down.bands.along, across.bands.along, source)]
-    return [_column_spectra(table, down, source)]
-
-
-def matrix_spectra(values: Floats, down: Floats, across: Floats, source: str) -> Spectra:
-    """Unfold one excitation-emission matrix, whichever way round it was saved."""
-    emission, excitation = np.meshgrid(down, across, indexing="ij")
-    if not _emission_runs_down(values, emission, excitation):
-        emission, excitation = excitation, emission
-    return Spectra.from_arrays(
-        values.ravel(),
-        emission.ravel(),
-        excitation=excitation.ravel(),
-        metadata=named_after(source),
-        source=source,
-    )
-
-
-def named_after(source: str) -> pd.DataFrame:
-    """The metadata of a file that holds one sample and does not name it."""
-    return pd.DataFrame({"sample": [Path(source).stem]})
-
-
-def cell_numbers(cells: pd.DataFrame, source: str) -> Floats:
-    """Return cells as floats. Text is converted as one column, so it has one decimal mark."""
-    is_text = ~cells.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
-    if not is_text.any():
-        return cells.to_numpy(float, na_value=np.nan)
-    values = np.empty(cells.shape)
-    values[:, ~is_text] = cells.loc[:, ~is_text].to_numpy(float, na_value=np.nan)
-    words = pd.Series(cells.loc[:, is_text].to_numpy(object).ravel())
-    typed = _typed(words.to_frame("intensity"), source)
-    numbers = column_numbers(typed, "intensity", source=source)
-    values[:, is_text] = numbers.reshape(len(cells), is_text.sum())
-    return values
+        return _by_excitation(_wide_spectra(table, source))
+    down = find_bands(table.iloc[:, 0])[0]
+    if not (across and has_bands and across.is_one_axis and down.is_one_axis):
+        return [_column_spectra(table, down, source)]
+    if len(odd := table.columns[1:].drop(table.columns[across.positions], errors="ignore")):
+        raise InputError(f"{source} looks like a matrix, but {odd[0]!r} is not a wavelength.")
+    values = cell_numbers(table.iloc[down.positions, across.positions], source)
+    return [matrix_spectra(values, down.bands.along, across.bands.along, source)]
 
 
 def _runs_down(table: pd.DataFrame, across: NamedBands | None) -> bool:
@@ -84,7 +52,9 @@ def _runs_down(table: pd.DataFrame, across: NamedBands | None) -> bool:
         return down.is_certain and not across.is_certain and len(down.positions) > 2
     steps = np.sign(np.diff(down.bands.along))
     is_sorted = len(steps) > 0 and abs(steps.mean()) > 0.8
-    only_bands = len(across.positions) == table.shape[1] - 1
+    others = table.columns[1:].drop(table.columns[across.positions], errors="ignore")
+    # One odd column beside a blank corner is a damaged matrix, and is reported as such.
+    only_bands = len(others) <= (corner == "unnamed" and (np.diff(down.bands.along) != 1).all())
     return is_sorted and only_bands and not _NAMES_SAMPLES.fullmatch(column_key(corner) or "-")
 
 
@@ -102,8 +72,25 @@ def _wide_spectra(table: pd.DataFrame, source: str) -> Spectra:
     cells = table.iloc[:, named.positions]
     metadata = table.drop(columns=cells.columns)
     if len(table) > 1 and _is_units(cells.iloc[0]):
-        cells, metadata = cells[1:], _typed(metadata[1:], source)
+        cells, metadata = cells[1:], typed_cells(metadata[1:], source)
     return _named_spectra(cell_numbers(cells, source), named, metadata, source)
+
+
+def _by_excitation(spectra: Spectra) -> list[Spectra]:
+    """Use a column that gives each row's excitation. A sample's rows then form its matrix."""
+    name = find_axis(spectra.metadata, "excitation")
+    if name is None or not np.isnan(spectra.bands.excitation).all():
+        return [spectra]
+    about = spectra.metadata.drop(columns=name)
+    excitation = pd.to_numeric(spectra.metadata[name], errors="coerce")
+    if excitation.isna().any():
+        return [spectra]
+    if excitation.nunique() == 1:
+        bands = Bands(np.full(len(spectra.bands), float(excitation[0])), spectra.bands.emission)
+        return [replace(spectra, bands=bands, metadata=about)]
+    readings = replace(spectra, metadata=about).tidy(with_metadata=True)
+    readings["excitation"] = np.repeat(excitation.to_numpy(), len(spectra.bands))
+    return long_spectra(readings, spectra.source)
 
 
 def _column_spectra(table: pd.DataFrame, down: NamedBands, source: str) -> Spectra:
@@ -113,7 +100,7 @@ def _column_spectra(table: pd.DataFrame, down: NamedBands, source: str) -> Spect
     is_metadata = titles.notna().to_numpy() & ~np.isin(np.arange(len(table)), down.positions)
     metadata = cells[is_metadata].T.reset_index(drop=True)
     metadata.columns = number_repeats(titles[is_metadata].astype(str))
-    metadata = _typed(metadata, source)
+    metadata = typed_cells(metadata, source)
     corner = str(table.columns[0])
     names = [re.sub(r" \(\d+\)$", "", name) for name in cells.columns]
     if not (_NAMES_WAVELENGTHS.search(corner) or corner in metadata or corner == "unnamed"):
@@ -144,23 +131,3 @@ def _named_spectra(
 
 def _is_units(row: pd.Series) -> bool:
     return all(isinstance(cell, str) and not re.search(r"^[-+.,]?\d", cell) for cell in row)
-
-
-def _typed(cells: pd.DataFrame, source: str) -> pd.DataFrame:
-    """Type columns of cells as the table reader does."""
-    texts = cells.astype("string")
-    columns = {name: pa.array(texts[name].mask(texts[name].isin(MISSING))) for name in cells}
-    columns = {name: column.cast(pa.string()) for name, column in columns.items()}
-    typed = typed_columns(columns, text=["sample"], separator=";", source=source)
-    return pa.table(typed).to_pandas() if typed else cells.reset_index(drop=True)
-
-
-def _emission_runs_down(values: Floats, down: Floats, across: Floats) -> bool:
-    """Light is emitted at longer wavelengths than it is absorbed, so one side is dark."""
-    sides = [np.abs(values[shift > _SCATTER_NM]) for shift in (down - across, across - down)]
-    sides = [side[np.isfinite(side)] for side in sides]
-    if all(len(side) for side in sides):
-        below, above = (np.sqrt(side).mean() for side in sides)
-        if max(below, above) > 1.5 * min(below, above):
-            return bool(below > above)
-    return bool(down.max() >= across.max())

@@ -114,7 +114,8 @@ class Spectra:
         if not rows.size:
             raise InputError(f"{source} holds no spectra.")
         bands = Bands(*(np.broadcast_to(axis, rows.shape[1]) for axis in axes))
-        if np.isnan(bands.along).any():
+        unknown = np.isnan([bands.excitation, bands.emission])
+        if unknown.all() or (unknown.any(axis=1) != unknown.all(axis=1)).any():
             raise InputError(f"{source} has a band with no wavelength. Fill it in, or remove it.")
         if np.isinf(rows).any():
             rows = np.where(np.isinf(rows), np.nan, rows)

@@ -26,6 +26,8 @@ LAYOUTS = {
     "repeated": "sample,species,600,610,610,620\na,x,1.5,1,3,3\nb,y,4,5,,6\n",
     "titled": "Run 7\n\nsample,species,600,610,620\na,x,1.5,2,3\n\nb,y,4,5,6\n",
     "columns": "Wavelength (nm),a,b\nspecies,x,y\n620,3,6\n610,2,5\n600,1.5,4\n",
+    "wavelengths last": "a,b,wavelength\n1.5,4,600\n2,5,610\n3,6,620\nx,y,species\n",
+    "excitation column": "sample,species,excitation,600,610,620\na,x,490,1.5,2,3\nb,y,490,4,5,6\n",
     "transposed": "sample,a,b\nspecies,x,y\n600,1.5,4\n610,2,5\n620,3,6\n",
     "long": "sample,species,wavelength,intensity\n"
     "a,x,600,1.5\nb,y,600,4\na,x,620,3\nb,y,610,5\na,x,610,2\nb,y,620,6\n",
@@ -62,6 +64,18 @@ def test_sample_names_that_look_like_wavelengths_stay_names(read):
     dated = "when,ch600,ch610\n1/5/2023,1,2\n1/5/2024,3,4\n1/5/2025,5,6\n"
     assert read(dated).bands.names == ["600", "610"]
     assert read("depth,600,610\n200,1,2\n250,3,4\n").metadata["depth"].tolist() == [200, 250]
+
+
+def test_a_frame_s_leftover_row_numbers_are_not_wavelengths():
+    frame = pd.DataFrame(np.ones((400, 3)), columns=[600, 610, 620])
+    assert read_runs(frame[300:])[0].values.shape == (100, 3)
+    assert read_runs(frame.iloc[[200, 205, 320]])[0].values.shape == (3, 3)
+
+
+def test_rows_with_their_own_excitation_form_a_matrix(read):
+    spectra = read("sample,ex,600,610\na,400,1,2\na,450,3,4\nb,400,5,6\nb,450,7,8\n")
+    assert spectra.bands.names == ["400/600", "400/610", "450/600", "450/610"]
+    assert_array_equal(spectra.values, [[1, 2, 3, 4], [5, 6, 7, 8]])
 
 
 def test_a_long_table_is_split_by_the_columns_that_part_its_scans(read):
@@ -169,6 +183,8 @@ def test_a_single_scan_keeps_its_first_reading(read, text):
         ("sample,600,610,600,610\na,1,2,3,4\n", "repeats most of its wavelengths"),
         ("depth,Ed_412,Ed_443,Eu_412,Eu_443\n1,1,2,3,4\n", "two sets of bands"),
         ("sample,wavelength,intensity\na,600,1\na,,2\n", "no wavelength"),
+        ("sample,ex,em,value\na,400,600,1\na,,610,2\n", "no wavelength"),
+        (grid("", ",").replace("310", "n/a", 1), "'n/a' is not a wavelength"),
         ("Data Points\n", "no readings"),
         ("NPOINTS,99\nXYDATA\n" + grid("", ","), "cut short"),
         (stacked(np.where(SHIFT == 0, 0, MATRIX)), "without their excitation"),
