@@ -1,3 +1,4 @@
+from .annotations import read_annotations as read_annotations
 from .assessment import PlanktonEvaluation as PlanktonEvaluation
 from .assessment import evaluate as evaluate
 from .batches import Written as Written
@@ -5,7 +6,15 @@ from .catalogue import FEATURE_NAMES as FEATURE_NAMES
 from .catalogue import PAPER_NAMES as PAPER_NAMES
 from .catalogue import V4_NAMES as V4_NAMES
 from .classification import classify as classify
+from .counting.calibration import Calibration as Calibration
+from .counting.calibration import calibrate as calibrate
+from .counting.concentrations import Abundance as Abundance
+from .counting.estimation import abundance as abundance
+from .counting.sampling import samples as samples
+from .exports.exporting import Exported as Exported
+from .exports.exporting import export as export
 from .extraction import features as features
+from .mislabelled import suspects as suspects
 from .model import PlanktonModel as PlanktonModel
 from .particle import Particle as Particle
 from .particle import find_particle as find_particle

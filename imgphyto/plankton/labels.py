@@ -1,17 +1,15 @@
-"""Pairing images with their classes, from folder names or from a table."""
+"""Pairing images with their classes, from folder names, a table or annotation files."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from imgphyto.io.ifcb_bin import BIN_NAME
-from imgphyto.io.images import IMAGE_SUFFIXES
-from imgphyto.io.tables import find_column, read_table
+from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.discovery import (
     Inputs,
     as_list,
@@ -20,15 +18,14 @@ from imgphyto.plankton.discovery import (
     nothing_found,
     open_source,
 )
+from imgphyto.plankton.label_matching import match_labels
 from imgphyto.plankton.sources import ImageFiles, Images, RawBin
 from imgphyto.records.errors import InputError, Skipped
 
-# A table of id and class, or one class for each array or file in the input.
+# A table of id and class, annotation files, or one class for each array or file in the input.
 Labels = Any
 
 _TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".parquet"})
-_ID_COLUMNS = ("id", "image", "image_id", "pid", "file", "filename", "path", "roi_id")
-_CLASS_COLUMNS = ("class", "label", "class_name", "taxon", "category", "species")
 
 
 @dataclass
@@ -43,8 +40,10 @@ class LabelledImages:
         self.class_of.update(zip(self.sources[-1].ids, filter(None, classes), strict=True))
 
 
-def find_labelled(labelled: Inputs, labels: Labels = None) -> LabelledImages:
-    """Without `labels`, `labelled` is a folder per class, or a table that lies beside its images."""
+def find_labelled(
+    labelled: Inputs, labels: Labels = None, class_map: ClassMapSource = None
+) -> LabelledImages:
+    """Without `labels`, `labelled` is a folder per class, or a table beside its images."""
     inputs = as_list(labelled)
     if labels is None and len(inputs) == 1 and _is_table(inputs[0]):
         labels, inputs = inputs[0], [Path(inputs[0]).parent]
@@ -56,6 +55,8 @@ def find_labelled(labelled: Inputs, labels: Labels = None) -> LabelledImages:
         found = _from_sequence(inputs, list(labels))
     if not found.class_of:
         raise InputError(found.skipped[0].reason) if found.skipped else nothing_found(inputs)
+    rename = ClassMap.load(class_map).rename
+    found.class_of = {id_: rename(name) for id_, name in found.class_of.items()}
     return found
 
 
@@ -76,9 +77,9 @@ def _from_folders(inputs: list[Any]) -> LabelledImages:
             reason = f"{name} has no class folder. Give labels: a table of id and class."
             found.skipped.append(Skipped(name, reason))
     for root, sources in by_input.items():
-        for files, name in zip(sources, _folder_classes(root, sources), strict=True):
-            if name:
-                found.add(files, [name] * len(files.ids))
+        for files, label in zip(sources, _folder_classes(root, sources), strict=True):
+            if label:
+                found.add(files, [label] * len(files.ids))
                 continue
             for id_, path in zip(files.ids, files.paths, strict=True):
                 reason = f"{files.store.describe(path)} is not in a class folder."
@@ -93,7 +94,8 @@ def _folder_classes(root: Path, sources: list[ImageFiles]) -> list[str | None]:
         for files in sources
     ]
     inside = [trail for trail in trails if trail]
-    shared = min(len(commonprefix(inside)), min(map(len, inside), default=1) - 1)
+    alike = takewhile(lambda level: len(set(level)) == 1, zip(*inside, strict=False))
+    shared = min(len(list(alike)), min(map(len, inside), default=1) - 1)
     parents = defaultdict(set)
     for trail in inside:
         if len(trail) > shared + 1:
@@ -128,52 +130,14 @@ def _renamed(images: Images, position: int, item: Any) -> Images:
 
 
 def _from_table(inputs: list[Any], labels: Labels) -> LabelledImages:
-    name = str(labels) if is_path(labels) else "The label table"
-    wanted = _read_labels(labels, name)
     found, opened = LabelledImages(), []
     for part in (part for source in find_sources(inputs) for part in open_source(source)):
         if isinstance(part, Skipped):
             found.skipped.append(part)
         else:
             opened.append(part)
-    matches = defaultdict(list)
-    for images in opened:
-        for id_ in images.ids:
-            for key in _spellings(id_):
-                if key in wanted:
-                    matches[key].append(id_)
-    class_of: dict[str, str] = {}
-    for key, (written, label) in wanted.items():
-        ids = [id_ for id_ in matches[key] if _key(id_) == key] or matches[key]
-        if len(ids) != 1:
-            cause = f"fits both {ids[0]} and {ids[1]}" if ids else "is not among the images"
-            found.skipped.append(Skipped(written, f"{name}: {written} {cause}."))
-        elif class_of.setdefault(ids[0], label) != label:
-            raise InputError(f"{name} calls {ids[0]} both {class_of[ids[0]]} and {label}.")
+    class_of, unmatched = match_labels([id_ for images in opened for id_ in images.ids], labels)
+    found.skipped += unmatched
     for images in opened:
         found.add(images, [class_of.get(id_) for id_ in images.ids])
     return found
-
-
-def _read_labels(labels: Labels, name: str) -> dict[str, tuple[str, str]]:
-    table = read_table(labels, text=_ID_COLUMNS + _CLASS_COLUMNS)
-    columns = [find_column(table, *names, source=name) for names in (_ID_COLUMNS, _CLASS_COLUMNS)]
-    wanted: dict[str, tuple[str, str]] = {}
-    for id_, label in np.asarray(table[columns].dropna().astype(str)):
-        if label and wanted.setdefault(_key(id_), (id_, label))[1] != label:
-            raise InputError(f"{name} calls {id_} both {wanted[_key(id_)][1]} and {label}.")
-    return wanted
-
-
-def _key(id_: str) -> str:
-    return id_.replace("\\", "/").removeprefix("./").casefold()
-
-
-def _spellings(id_: str) -> set[str]:
-    """A table may name an image with or without its leading folders and its suffix."""
-    parts = _key(id_).split("/")
-    tails = {"/".join(parts[start:]) for start in range(len(parts))}
-    stem, dot, suffix = parts[-1].rpartition(".")
-    if stem and dot + suffix in IMAGE_SUFFIXES:
-        tails |= {tail.rpartition(".")[0] for tail in tails}
-    return tails

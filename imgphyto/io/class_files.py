@@ -1,0 +1,98 @@
+"""One bin's class scores, in the HDF5 and MATLAB files of the IFCB dashboard and iRfcb."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from imgphyto.io.atomic import whole_file
+from imgphyto.io.matlab import cell_strings, open_mat
+from imgphyto.records.errors import InputError
+
+_MOST_SCORES = 200_000_000
+
+
+class ClassFile(NamedTuple):
+    """`assigned` is each image's class after the tool's own thresholds, where the file has it."""
+
+    numbers: NDArray[np.int64]
+    classes: list[str]
+    scores: NDArray[np.float32]
+    assigned: NDArray[np.object_] | None
+
+
+def read_class_file(path: Path) -> ClassFile:
+    numbers, classes, scores, assigned = (_mat if path.suffix.lower() == ".mat" else _h5)(path)
+    if not len(numbers):
+        scores = np.empty((0, len(classes)), np.float32)
+    # MATLAB's list ends with a class that has no score.
+    if scores.shape == (len(numbers), len(classes) - 1):
+        classes = classes[:-1]
+    if scores.shape != (len(numbers), len(classes)) or (
+        assigned is not None and len(assigned) != len(numbers)
+    ):
+        raise InputError(
+            f"{path} is damaged: it lists {len(numbers):,} images and {len(classes)} classes, "
+            f"and its scores have the shape {scores.shape}."
+        )
+    return ClassFile(numbers, classes, scores, assigned)
+
+
+def write_class_file(
+    path: Path, content: ClassFile, *, bin_name: str, classifier: str, timestamp: str
+) -> None:
+    """Write version 3, with the datasets that iRfcb needs as well."""
+    if foreign := [name for name in content.classes if not name.isascii()]:
+        raise InputError(
+            f"The dashboard reads only ASCII class names. Rename {foreign[0]} with a class map."
+        )
+    text, winners = h5py.string_dtype(), content.scores.argmax(1)
+    names = np.array(content.classes, object)
+    with whole_file(path) as draft, h5py.File(draft, "w") as file:
+        metadata = file.create_dataset("metadata", data=h5py.Empty("f"))
+        metadata.attrs.update(
+            version="v3", model_id=classifier, timestamp=timestamp, bin_id=bin_name
+        )
+        file["output_scores"] = content.scores
+        file["output_classes"] = winners.astype(np.uint16)
+        file["roi_numbers"] = content.numbers.astype(np.uint32)
+        file.create_dataset("class_labels", data=names, dtype=text)
+        file.create_dataset("class_name_auto", data=names[winners], dtype=text)
+        file.create_dataset("class_name", data=content.assigned, dtype=text)
+        file.create_dataset("classifier_name", data=[classifier], dtype=text)
+
+
+def _h5(path: Path) -> ClassFile:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            is_version_3 = "output_scores" in file
+            scores = file["output_scores" if is_version_3 else "scores"]
+            if scores.size > _MOST_SCORES:
+                raise InputError(f"{path} holds over {_MOST_SCORES:,} scores, a bin's limit.")
+            labels = file["class_labels"][()] if is_version_3 else scores.attrs["class_labels"]
+            assigned = (
+                np.array(_texts(file["class_name"][()]), "O") if "class_name" in file else None
+            )
+            numbers = np.ravel(file["roi_numbers"][()]).astype(np.int64)
+            return ClassFile(numbers, _texts(labels), np.asarray(scores[()], "f4"), assigned)
+    except InputError:
+        raise
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is not a class file: {error}.") from error
+
+
+def _texts(values: Any) -> list[str]:
+    return [v.decode() if isinstance(v, bytes) else v for v in np.ravel(values).tolist()]
+
+
+def _mat(path: Path) -> ClassFile:
+    with open_mat(path, "a class file") as mat:
+        above = mat.get("TBclass_above_threshold")
+        return ClassFile(
+            np.ravel(mat["roinum"]).astype(np.int64),
+            cell_strings(mat["class2useTB"]),
+            np.ascontiguousarray(mat["TBscores"], np.float32),
+            None if above is None else np.array(cell_strings(above), object),
+        )

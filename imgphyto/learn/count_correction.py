@@ -1,0 +1,124 @@
+"""A classifier's error rates, and what follows from them for the counts in a new sample.
+
+Class 0 is always "none of the classifier's classes". Class j + 1 has column j of the scores.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from imgphyto.learn.count_likelihood import Estimate, Floats, Likelihoods
+from imgphyto.learn.recalibration import Recalibration
+from imgphyto.records.errors import InputError
+
+_Z_95 = 1.959964
+# Sosik & Olson's threshold. It gives class 0 a label of its own in the confusion matrix.
+_UNSURE_BELOW = 0.65
+# A class with few examples borrows the confidence of all classes, with this weight.
+_BORROWED_EXAMPLES = 2
+
+
+@dataclass(frozen=True)
+class ErrorRates:
+    """`confusion[i, j]` counts examples of class i labelled j.
+
+    `confidence` has the mean and the variance of the top score, for each true class.
+    """
+
+    confusion: NDArray[np.int64]
+    confidence: Floats
+    recalibration: Recalibration | None
+
+    @classmethod
+    def fit(
+        cls,
+        codes: NDArray[np.intp],
+        best: NDArray[np.intp],
+        top: NDArray[np.floating],
+        scores: NDArray[np.floating] | None,
+        size: int,
+    ) -> "ErrorRates":
+        """Learn from true `codes`, the `best` class, its score `top` and, if known, all scores."""
+        confusion = np.zeros((size, size), np.int64)
+        np.add.at(confusion, (codes, _labels(best, top, bool(np.any(codes == 0)))), 1)
+        weight = confusion.sum(1) + _BORROWED_EXAMPLES
+        mean, square = (
+            (np.bincount(codes, power, size) + _BORROWED_EXAMPLES * power.mean()) / weight
+            for power in (top.astype(float), top.astype(float) ** 2)
+        )
+        recalibration = None if scores is None else Recalibration.fit(scores, codes)
+        return cls(confusion, np.array([mean, square - mean**2]), recalibration)
+
+    @property
+    def examples(self) -> NDArray[np.int64]:
+        return self.confusion.sum(1)
+
+    @property
+    def matrix(self) -> Floats:
+        """P[i, j], the probability that class i is labelled j. No examples, no errors."""
+        confusion = self.confusion + np.diag(self.examples == 0)
+        return confusion / confusion.sum(1, keepdims=True)
+
+    def widened(self, size: int) -> "ErrorRates":
+        """Make room for classes with no examples, whose counts then stay as they are."""
+        more = (0, size - len(self.confusion))
+        confidence = np.pad(self.confidence, ((0, 0), more), mode="mean")
+        return ErrorRates(np.pad(self.confusion, more), confidence, self.recalibration)
+
+    def labels(self, best: NDArray[np.intp], top: NDArray[np.floating]) -> NDArray[np.intp]:
+        return _labels(best, top, bool(self.confusion[0].any()))
+
+    def label_likelihoods(self, labels: NDArray[np.intp]) -> Likelihoods:
+        """For items that come without scores. Every label may at least be its own class."""
+        smoothed = self.confusion + np.eye(len(self.confusion)) / 2
+        rows = csr_array((smoothed / smoothed.sum(1, keepdims=True)).T)[labels]
+        return Likelihoods(
+            rows.indptr.astype(np.int64), rows.indices.astype(np.uint16), rows.data.astype("f4")
+        )
+
+    def misfit(self, counts: Floats, top_sum: float) -> float:
+        """By how many standard deviations the top scores' sum departs from what `counts` imply."""
+        counts = np.maximum(counts, 0) * (counts.sum() / max(np.maximum(counts, 0).sum(), 1e-9))
+        mean, variance = self.confidence
+        spread = counts @ (variance * (1 + counts / np.maximum(self.examples, 1)))
+        return float((top_sum - counts @ mean) / np.sqrt(max(spread, 1e-6)))
+
+
+class Solow:
+    """Solow, Davis & Hu 2001: invert the matrix of error rates. Counts can come out negative."""
+
+    def __init__(self, rates: ErrorRates) -> None:
+        self._matrix = rates.matrix
+        self._examples = np.maximum(rates.examples, 1)
+        if np.linalg.matrix_rank(self._matrix) < len(self._matrix):
+            raise InputError(
+                "Solow's correction has no solution, because the classifier never gives some "
+                "class or cannot tell two apart. Merge them, or use the default estimator."
+            )
+        self._inverse = np.linalg.inv(self._matrix)
+        # What one item of class i adds to the variance of each corrected count.
+        self._spread = self._matrix @ self._inverse**2 - np.eye(len(self._matrix))
+
+    def correct(self, labelled: Floats) -> Estimate:
+        counts = labelled @ self._inverse
+        present = np.maximum(counts, 0)
+        from_rates = (present**2 / self._examples) @ self._spread
+        return Estimate(counts, present @ self._spread + present, np.maximum(from_rates, 0))
+
+
+def interval(total: Floats, variance: Floats, step: Floats | float = 1.0) -> tuple[Floats, Floats]:
+    """95% score limits for a Poisson sum to which one more item would add `step`.
+
+    The variance grows with the true value, so a total of 0 still has an upper limit (3.84 items).
+    """
+    shift = _Z_95**2 * step / 2
+    reach = np.sqrt(_Z_95**2 * variance + shift**2)
+    return np.maximum(total + shift - reach, 0), np.maximum(total + shift + reach, 2 * shift)
+
+
+def _labels(
+    best: NDArray[np.intp], top: NDArray[np.floating], has_unknown: bool
+) -> NDArray[np.intp]:
+    return np.where(top < _UNSURE_BELOW, 0, best) if has_unknown else best

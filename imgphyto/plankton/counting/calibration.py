@@ -1,0 +1,135 @@
+"""`plankton calibrate`, and the file that it writes."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.batch.runner import one_thread
+from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.model_store import load_model, model_hash, save_model
+from imgphyto.io.tables import Table
+from imgphyto.learn.count_correction import ErrorRates
+from imgphyto.learn.recalibration import Recalibration
+from imgphyto.plankton.batches import warn_of
+from imgphyto.plankton.class_map import ClassMap, ClassMapSource
+from imgphyto.plankton.counting.examples import Examples, cross_validated, labelled_results
+from imgphyto.plankton.counting.results import Results
+from imgphyto.plankton.discovery import Inputs, as_list
+from imgphyto.plankton.model import PlanktonModel
+from imgphyto.records.errors import InputError
+
+_KIND = "plankton calibration"
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A classifier's error rates. `classes` starts with `unclassified`.
+
+    `model` is the classifier's hash, if it is one of ours.
+    """
+
+    classes: list[str]
+    rates: ErrorRates
+    class_map: ClassMap
+    model: str | None
+    settings: dict[str, Any]
+
+    @classmethod
+    def load(cls, source: "str | Path | Calibration") -> "Calibration":
+        if isinstance(source, Calibration):
+            return source
+        loaded = load_model(source, kind=_KIND, types=(cls, ErrorRates, Recalibration, ClassMap))
+        if not isinstance(loaded, cls) or vars(loaded).keys() != cls.__dataclass_fields__.keys():
+            raise InputError(f"{source} is damaged: it holds no whole calibration.")
+        return loaded
+
+    def save(self, path: str | Path) -> None:
+        save_model(path, self, kind=_KIND)
+
+    @property
+    def hash(self) -> str:
+        return model_hash(self)
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        """Labelled images by true class (rows) and the classifier's class (columns)."""
+        return pd.DataFrame(self.rates.confusion, self.classes, self.classes)
+
+    @property
+    def per_class(self) -> pd.DataFrame:
+        """Each class's examples, the share of them found, and the share of its label that is it."""
+        confusion = self.confusion
+        right = pd.Series(np.diag(confusion), self.classes)
+        columns = {
+            "examples": confusion.sum(axis=1),
+            "recall": right / confusion.sum(axis=1),
+            "precision": right / confusion.sum(),
+        }
+        table = pd.DataFrame(columns).rename_axis("class").reset_index()
+        return table if self.rates.examples[0] else table[1:].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Calibration: {len(self.classes) - 1} classes, {self.rates.examples.sum():,} images "
+            f"from {self.settings['source']}>"
+        )
+
+
+def calibrate(
+    results: Inputs = None,
+    output: str | Path | None = None,
+    *,
+    labels: Table | None = None,
+    model: str | Path | PlanktonModel | None = None,
+    class_map: ClassMapSource = None,
+) -> Calibration:
+    """Measure a classifier's error rates, and save them to `output` if given.
+
+    Give any tool's `results` with `labels` for fully labelled samples: a table, annotation files
+    or a folder per class. Or give only a `model`, whose cross-validation then stands in.
+    """
+    if (results is None) != (labels is None) or (results is None) == (model is None):
+        raise InputError("Give either results and labels for the same images, or only a model.")
+    if output is not None:
+        paths = [] if isinstance(results, pd.DataFrame) else as_list(results)
+        refuse_overwriting_input(output, labels, model, class_map, *paths)
+    mapping = ClassMap.load(class_map)
+    if model is not None:
+        loaded = PlanktonModel.load(model)
+        found, made_by = cross_validated(loaded, mapping.rename), {loaded.hash}
+    else:
+        scores = Results.find(results, mapping.rename)
+        found, made_by = labelled_results(scores, labels, mapping.rename), scores.models
+    if len(made_by) > 1:
+        raise InputError(f"The results come from several models: {', '.join(sorted(made_by))}.")
+    calibration = Calibration(
+        list(found.scored.names),
+        _fit(found),
+        mapping,
+        next(iter(made_by), None),
+        {
+            "source": "labelled samples" if model is None else "cross-validation",
+            "unknown_classes": found.unknown_classes,
+            "skipped": [asdict(item) for item in warn_of(found.skipped)],
+        },
+    )
+    if output is not None:
+        calibration.save(output)
+    return calibration
+
+
+def _fit(found: Examples) -> ErrorRates:
+    scored = found.scored
+    if len(np.unique(found.codes[found.codes > 0])) < 2:
+        raise InputError(
+            "Calibration needs labelled images of two or more of the classifier's classes. "
+            f"The labels have {', '.join(found.unknown_classes[:5]) or 'no others'}, and the "
+            f"classifier has {', '.join(scored.names[1:6])}. A class map can rename them."
+        )
+    with one_thread():
+        return ErrorRates.fit(
+            found.codes, scored.best, scored.top, scored.scores, len(scored.names)
+        )

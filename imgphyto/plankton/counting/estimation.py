@@ -1,0 +1,153 @@
+"""`plankton abundance`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.batch.runner import one_thread
+from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.table_writer import check_table_path, table_writer, write_run_record, write_table
+from imgphyto.plankton.batches import warn_of
+from imgphyto.plankton.class_map import ClassMap, ClassMapSource
+from imgphyto.plankton.counting.calibration import Calibration
+from imgphyto.plankton.counting.carbon import is_diatom
+from imgphyto.plankton.counting.concentrations import Abundance
+from imgphyto.plankton.counting.manual_counts import Annotated
+from imgphyto.plankton.counting.metadata import add_flag
+from imgphyto.plankton.counting.pooling import Pools, check_scale
+from imgphyto.plankton.counting.results import Results
+from imgphyto.plankton.counting.sampling import sample_table
+from imgphyto.plankton.counting.tally import ESTIMATORS, Tally, widened
+from imgphyto.plankton.discovery import Inputs, as_list, is_path
+from imgphyto.records.errors import InputError, Skipped
+
+# Standard deviations. The error rates vary between sound samples too, so 1.96 would cry wolf.
+MISFIT_FROM = 3.5
+
+
+def abundance(
+    results: Inputs,
+    output: str | Path | None = None,
+    *,
+    samples: Inputs = None,
+    calibration: str | Path | Calibration | None = None,
+    estimator: str | None = None,
+    by: str | Sequence[str] = (),
+    pixels_per_um: float | None = None,
+    class_map: ClassMapSource = None,
+    manual: bool = False,
+    spectrum: str | Path | None = None,
+    workers: int | None = None,
+) -> Abundance:
+    """Count each class in each sample, correct the counts, and give concentrations with limits.
+
+    `results` is the output of `classify` or another tool's class files; with `manual`, it is
+    annotations. `samples` gives the volumes: a table of samples, or the raw data. `by` pools
+    samples by `hour`, `day`, `week`, `month`, `year` or any of their columns. Sizes and carbon
+    need `pixels_per_um`. The table goes to `output`, and the size spectrum to `spectrum`.
+    """
+    items = [results] if isinstance(results, pd.DataFrame) else as_list(results)
+    given = [*items, samples, calibration, class_map]
+    for path in filter(None, (output, spectrum)):
+        refuse_overwriting_input(check_table_path(path), *given, spectrum is path and output)
+    check_scale(pixels_per_um)
+    loaded = None if calibration is None else Calibration.load(calibration)
+    estimator = _chosen(estimator, loaded, manual)
+    mapping = loaded.class_map if loaded and class_map is None else ClassMap.load(class_map)
+    table, skipped = (None, []) if samples is None else sample_table(samples, workers)
+    pools = Pools(table, [by] if isinstance(by, str) else by, pixels_per_um)
+    if spectrum and not pools.has_scale:
+        raise InputError("A size spectrum needs the pixel size. Give --pixels-per-um.")
+    source = (Annotated if manual else Results).find(items, mapping.rename)
+    if loaded and loaded.model and source.models - {loaded.model}:
+        raise InputError(
+            f"The results come from model {max(source.models - {loaded.model})}, and the "
+            f"calibration is for model {loaded.model}. Calibrate the model that was used."
+        )
+
+    tally = Tally(loaded, estimator)
+    with one_thread():
+        skipped += _count(source, pools, tally)
+    skipped += source.skipped
+    groups, left_out = pools.summary(source.flags)
+    if not tally.totals:
+        name, flags = next(iter(left_out.items()), ("", ""))
+        cause = skipped[0].reason if skipped else f"The first, {name}, has the flags {flags}."
+        raise InputError(f"No sample could be counted. {cause}")
+    groups["method"] = "manual" if manual else estimator.replace("none", "uncorrected")
+    _add_misfit(groups, tally)
+    found = Abundance(
+        classes=sorted(tally.names[1:]),
+        diatoms=sorted(name for name in tally.names if is_diatom(name, mapping)),
+        estimator=estimator,
+        has_sizes=any(totals.sizes is not None for totals in tally.totals.values()),
+        left_out=left_out,
+        repeated=sorted(source.repeated),
+        skipped=warn_of(skipped),
+        _groups=groups,
+        _tally=tally,
+    )
+    if spectrum:
+        write_table(found.spectrum, spectrum)
+    if output is not None:
+        with table_writer(output) as append:
+            for block in found.blocks():
+                append(block)
+        record = {
+            "command": "plankton abundance",
+            "inputs": [str(item) for item in given if is_path(item)],
+            "calibration": loaded and loaded.hash,
+            "model": loaded.model if loaded else next(iter(source.models), None),
+            "estimator": estimator,
+            "manual": manual,
+            "by": pools.by,
+            "pixels_per_um": pixels_per_um,
+            "class_map": mapping.renames,
+            "diatoms": found.diatoms,
+            "left_out": left_out,
+            "repeated": found.repeated,
+            "skipped": [asdict(item) for item in skipped],
+        }
+        write_run_record(output, record)
+    return found
+
+
+def _chosen(estimator: str | None, calibration: Calibration | None, manual: bool) -> str:
+    estimator = (estimator or ("likelihood" if calibration else "none")).lower()
+    if estimator not in ESTIMATORS:
+        raise InputError(
+            f"There is no estimator {estimator!r}. Choose from {', '.join(ESTIMATORS)}."
+        )
+    if manual and calibration:
+        raise InputError("A calibration corrects a classifier. Manual counts take none.")
+    if estimator != "none" and not calibration:
+        raise InputError(f"The {estimator} estimator needs a calibration. `calibrate` makes one.")
+    return estimator
+
+
+def _count(source: Results, pools: Pools, tally: Tally) -> list[Skipped]:
+    skipped = {}
+    for piece in source:
+        try:
+            if (group := pools.group(piece.sample)) is not None:
+                tally.add(group, piece, pools.pixels_per_um(piece.sample))
+        except InputError as error:
+            skipped[piece.sample] = Skipped(piece.sample, str(error))
+        else:
+            pools.record(piece.sample, len(piece))
+    tally.finish()
+    return list(skipped.values())
+
+
+def _add_misfit(groups: pd.DataFrame, tally: Tally) -> None:
+    if tally.rates is None or tally.estimator == "none":
+        return
+    misfits = {
+        key: tally.rates.misfit(widened(totals.counts, len(tally.names))[:, 1], totals.top_sum)
+        for key, totals in tally.totals.items()
+    }
+    groups["misfit"] = [misfits.get(key, np.nan) for key in groups["group"]]
+    add_flag(groups, groups["misfit"].abs() > MISFIT_FROM, "calibration_misfit")

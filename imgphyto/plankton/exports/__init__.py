@@ -1,0 +1,1 @@
+"""Results and images in the forms that other tools and archives take."""

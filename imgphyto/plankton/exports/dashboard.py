@@ -1,0 +1,128 @@
+"""Features, blobs and class scores, a file for each bin, as WHOI's tools name them."""
+
+import io
+import zipfile
+from datetime import UTC, datetime
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from imgphyto.batch.progress import progress_bar
+from imgphyto.batch.runner import run
+from imgphyto.features.geometry import BLOB_FEATURES, blob_geometry, geometry
+from imgphyto.io.atomic import whole_file
+from imgphyto.io.class_files import ClassFile, write_class_file
+from imgphyto.io.ifcb_bin import BIN_NAME, is_old_style
+from imgphyto.plankton.catalogue import V4_NAMES
+from imgphyto.plankton.counting.results import Results
+from imgphyto.plankton.counting.scored import Scored, joined
+from imgphyto.plankton.discovery import find_sources
+from imgphyto.plankton.particle import find_particle
+from imgphyto.plankton.sources import BinImages, RawBin
+from imgphyto.records.errors import InputError, Skipped
+
+
+def write_products(
+    inputs: list[Any], output: Path, as_whoi: bool, workers: int | None, skipped: list[Skipped]
+) -> int:
+    """Write each bin's v4 features and masks, and return how many bins that was.
+
+    With `as_whoi` they are named and laid out as WHOI's extractor does it.
+    """
+    sources = list(find_sources(inputs))
+    skipped += [source for source in sources if isinstance(source, Skipped)]
+    bins = [source for source in sources if isinstance(source, RawBin)]
+    if not bins:
+        raise InputError(skipped[0].reason if skipped else "The input has no raw bins to export.")
+    written = 0
+    with progress_bar("Exporting bins", len(bins)) as advance:
+        for failure in run(partial(_write_bin, output, as_whoi), bins, workers=workers):
+            skipped += [failure] if failure else []
+            written += not failure
+            advance(1)
+    return written
+
+
+def write_class_files(results: Results, output: Path, skipped: list[Skipped]) -> int:
+    done: set[str] = set()
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    for name, pieces in groupby(results, attrgetter("sample")):
+        scored, path = joined(list(pieces)), _dated(output, name) / f"{name}_class.h5"
+        if name in done and not len(scored):
+            continue
+        if not BIN_NAME.fullmatch(name) or not scored.is_numbered or scored.scores is None:
+            reason = f"{name} gets no class file, which needs a bin's image numbers and all scores."
+            skipped.append(Skipped(name, reason))
+        elif name in done:
+            path.unlink(missing_ok=True)
+            skipped.append(Skipped(name, f"{name}'s results are scattered. Sort them by sample."))
+        elif path.resolve() in results.paths:
+            skipped.append(Skipped(name, f"{path} is also an input, and was left as it is."))
+        else:
+            classifier = next(iter(results.models), "unknown")
+            write_class_file(
+                path, _class_file(scored), bin_name=name, classifier=classifier, timestamp=now
+            )
+            done.add(name)
+    return len(done)
+
+
+def _class_file(scored: Scored) -> ClassFile:
+    classes, scores = scored.all_scores()
+    return ClassFile(scored.keys, classes, scores, np.array(scored.names, object)[scored.assigned])
+
+
+def _dated(root: Path, name: str) -> Path:
+    """The dashboard looks only in folders whose names are part of the bin's."""
+    if is_old_style(name):
+        return root / "".join(name.split("_")[1:2]) / name.rpartition("_")[0]
+    return root / name[:5] / name[:9]
+
+
+def _write_bin(output: Path, as_whoi: bool, raw: RawBin) -> Skipped | None:
+    """A bin that cannot be read to its end gets no files, since they would look complete."""
+    images, *failures = raw.open()
+    if not isinstance(images, BinImages) or failures:
+        return next(part for part in (images, *failures) if isinstance(part, Skipped))
+    rows, blob_rows, masks = [], [], {}
+    for number, picture in zip(images.index.numbers, images.pictures(), strict=True):
+        if isinstance(picture, Skipped):
+            return Skipped(raw.name, picture.reason)
+        particle = find_particle(picture.pixels, picture.gap)
+        rows.append([number, *geometry(particle.blobs)])
+        if as_whoi and len(particle.blobs) > 1:
+            blob_rows += [[number, n, *blob_geometry(b)] for n, b in enumerate(particle.blobs, 1)]
+        masks[f"{picture.id}.png"] = png(particle.mask > 0)
+
+    features, blobs = (
+        output if as_whoi else _dated(output / kind, raw.name) for kind in ("features", "blobs")
+    )
+    with (
+        whole_file(blobs / f"{raw.name}_blobs_v4.zip") as draft,
+        zipfile.ZipFile(draft, "w") as zip_,
+    ):
+        for name, content in masks.items():
+            zip_.writestr(zipfile.ZipInfo(name), content)
+    if blob_rows:
+        titles = ["roi_number", "blob_number", *(feature.name for feature in BLOB_FEATURES)]
+        _write_numbers(output / "multiblob" / f"{raw.name}_multiblob_v4.csv", titles, blob_rows)
+    name = f"{raw.name}_{'features' if as_whoi else 'fea'}_v4.csv"
+    _write_numbers(features / name, ["roi_number", *V4_NAMES], rows)
+    return None
+
+
+def png(pixels: Any) -> bytes:
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "PNG", compress_level=1)
+    return content.getvalue()
+
+
+def _write_numbers(path: Path, titles: list[str], rows: list[list[float]]) -> None:
+    with whole_file(path) as draft:
+        table = np.reshape(rows, (-1, len(titles)))
+        np.savetxt(draft, table, "%.10g", ",", header=",".join(titles), comments="")

@@ -1,0 +1,26 @@
+"""A synthetic bloom: raw bins of a time series whose true counts are known."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.synthetic.ifcb_bins import write_bin
+from imgphyto.synthetic.plankton import CLASSES, draw_plankton
+
+_BACKGROUND_IMAGES, _PEAK_IMAGES = 12, 300
+
+
+def write_bloom(folder: Path, blooming: str, days: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Write a bin a day, and return each one's `true_count` by `sample` and `class`."""
+    rows = []
+    for day, time in enumerate(pd.date_range("2024-05-01 12:00", periods=days)):
+        name = f"D{time:%Y%m%dT%H%M%S}_IFCB000"
+        bloom = _PEAK_IMAGES * np.exp(-(((day - (days - 1) / 2) / (days / 5)) ** 2))
+        counts = {
+            kind: rng.poisson(_BACKGROUND_IMAGES + bloom * (kind == blooming)) for kind in CLASSES
+        }
+        kinds = rng.permutation(np.repeat(list(counts), list(counts.values())))
+        write_bin(folder, name, [draw_plankton(kind, rng) for kind in kinds])
+        rows += [(name, kind, count) for kind, count in counts.items()]
+    return pd.DataFrame(rows, columns=["sample", "class", "true_count"])
