@@ -56,7 +56,7 @@ def cells(
     result = cells(
         inputs,
         output,
-        channels=_split(channels),
+        channels=channels,
         scale=scale.value,
         library=library,
         clusters=clusters,
@@ -87,7 +87,7 @@ def species(
         inputs,
         output,
         recipe=recipe.value,
-        channels=_split(channels),
+        channels=channels,
         time=time,
         every=every,
         scale=scale.value,
@@ -97,10 +97,6 @@ def species(
         seed=seed,
     )
     _report(result, json)
-
-
-def _split(channels: str | None) -> list[str] | None:
-    return [name.strip() for name in channels.split(",") if name.strip()] if channels else None
 
 
 def _report(result: "GroupedCells", json: bool) -> None:

@@ -24,7 +24,7 @@ CLUSTER_TABLES = ("cells", "clusters", "samples", "bic", "divergences")
 POPULATION_TABLES = ("abundance", "populations", "divergences")
 
 _TIME_NAMES = ("datetime", "timestamp", "date", "day", "time", "hour")
-_COUNT_NAMES = ("count", "counts")
+_COUNT_NAMES = ("count", "counts", "cells", "ncells")
 _BOOKKEEPING = re.compile(
     r"(.*[ _.])?id|unnamed.*|(index|row|cell|event|track|sample|replicate|station|depth(_m)?"
     r"|lat(itude)?|lon(gitude)?|species|class|label|population|pop|cluster)",
@@ -59,8 +59,10 @@ def input_files(sources: Sources) -> list[Source]:
     for source in listed:
         if isinstance(source, str | Path):
             files.update({path.resolve(): path for path in _paths(Path(source))})
-        else:
+        elif isinstance(source, pd.DataFrame | np.ndarray) and source.ndim in (1, 2):
             files[len(files)] = source
+        else:
+            raise InputError("Give cells as paths, DataFrames, or arrays with a row for each cell.")
     if not files:
         raise InputError("No cells were given. Name tables, FCS files, IFCB bins or their folder.")
     return list(files.values())
@@ -70,13 +72,15 @@ def read_cell_tables(
     files: list[Source], channels: Sequence[str] | None, *, timed: bool, time: str | None = None
 ) -> tuple[list[CellTable], list[Skipped]]:
     """Read each file that can be read. Without `channels`, the first file's are taken."""
+    if isinstance(channels, str):
+        channels = [name.strip() for name in channels.split(",") if name.strip()]
     tables, skipped = [], []
     for source in files:
         try:
             tables.append(_read(source, channels, timed, time))
             channels = list(tables[0].values)
         except InputError as error:
-            skipped.append(Skipped(_name(source), str(error)))
+            skipped.append(Skipped(source_name(source), str(error)))
     if not tables:
         raise InputError(skipped[0].reason)
     return tables, skipped
@@ -110,14 +114,14 @@ def _is_result(path: Path) -> bool:
     return in_run_folder or Path(f"{path}.run.json").exists()
 
 
-def _name(source: Source) -> str:
+def source_name(source: Source) -> str:
     return "The array" if isinstance(source, np.ndarray) else table_name(source)
 
 
 def _read(
     source: Source, channels: Sequence[str] | None, timed: bool, time: str | None
 ) -> CellTable:
-    name = _name(source)
+    name = source_name(source)
     suffix = source.suffix.lower() if isinstance(source, Path) else ""
     counts = times = None
     if suffix == ".fcs":

@@ -18,7 +18,7 @@ from imgphyto.fluorescence.cells_files import (
 from imgphyto.fluorescence.cells_library import axes_and_library
 from imgphyto.fluorescence.cells_result import GroupedCells, check_limits
 from imgphyto.fluorescence.cells_scale import Readings, Scale, usable_readings, without_strays
-from imgphyto.io.tables import Table, find_column, table_name
+from imgphyto.io.tables import Table, find_column
 from imgphyto.learn.mixture import CountedPoints, Floats, attribute, widened
 from imgphyto.learn.mixture_search import best_mixture, search_mixtures
 from imgphyto.spectral.cytograms import condensed, resolution
@@ -63,7 +63,7 @@ def cells(
     """
     check_limits(clusters, max_clusters, "clusters")
     files = input_files(inputs)
-    paths = CellClusters.output_paths(output, [*files, library])
+    CellClusters.output_paths(output, [*files, library])
     tables, unread = read_cell_tables(files, channels, timed=False)
     readings = usable_readings(tables)
     axes, known = axes_and_library(readings.values, scale, tables, library)
@@ -98,16 +98,8 @@ def cells(
         ),
         points=points,
     )
-    if output is not None:
-        settings = {
-            "command": "fluorescence cells",
-            "inputs": [table.name for table in tables],
-            "library": None if library is None else table_name(library),
-            "clusters": clusters,
-            "max_clusters": max_clusters,
-            "seed": seed,
-        }
-        result.save(output, paths, settings)
+    settings = {"clusters": clusters, "max_clusters": max_clusters, "seed": seed}
+    result.save(output, files, library, settings)
     return result
 
 

@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from imgphyto.fluorescence.cells_files import Source, source_name
 from imgphyto.fluorescence.cells_library import Library
 from imgphyto.fluorescence.cells_scale import Axes
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
+from imgphyto.io.tables import Table
 from imgphyto.learn.mixture import Floats
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.spectral.populations import Populations
@@ -87,13 +89,27 @@ class GroupedCells:
             refuse_overwriting_input(path, *inputs)
         return paths
 
-    def save(self, output: str | Path, paths: dict[str, Path], settings: dict[str, Any]) -> None:
-        for name, path in paths.items():
+    def save(
+        self,
+        output: str | Path | None,
+        files: list[Source],
+        library: Table | None,
+        settings: dict[str, Any],
+    ) -> None:
+        """Write the tables and a record of the run, if there is an `output`."""
+        if output is None:
+            return
+        for name, path in self.output_paths(output, []).items():
             table = getattr(self, name)
             if table is not None:
                 write_table(table, path)
-        skipped = [item.reason for item in self.skipped]
-        write_run_record(output, {**settings, "log10_floors": self.axes.floors, "skipped": skipped})
+        record = {
+            "inputs": list(map(source_name, files)),
+            "library": None if library is None else source_name(library),
+            "log10_floors": self.axes.floors,
+            "skipped": [item.reason for item in self.skipped],
+        }
+        write_run_record(output, record | settings)
 
 
 def check_limits(exactly: int | None, most: int, what: str) -> None:

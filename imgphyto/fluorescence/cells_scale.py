@@ -51,7 +51,8 @@ class Axes:
         cells = populations.counts.sum(axis=0)
         table = {label: np.arange(len(cells)) + 1, "cells": cells, "share": cells / cells.sum()}
         for (name, floor), centre in zip(self.floors.items(), populations.centroids.T, strict=True):
-            table[name] = centre if floor is None else from_soft_log10(centre, floor)
+            column = f"input_{name}" if name in table else name
+            table[column] = centre if floor is None else from_soft_log10(centre, floor)
         for i, j in zip(*np.triu_indices(len(self.floors)), strict=True):
             table[f"cov_{self.names[i]}_{self.names[j]}"] = populations.covariances[:, i, j]
         return pd.DataFrame(table)

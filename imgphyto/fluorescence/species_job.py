@@ -18,7 +18,7 @@ from imgphyto.fluorescence.cells_files import (
 from imgphyto.fluorescence.cells_library import axes_and_library
 from imgphyto.fluorescence.cells_result import GroupedCells, check_limits
 from imgphyto.fluorescence.cells_scale import Readings, Scale, usable_readings, without_strays
-from imgphyto.io.tables import Table, table_name
+from imgphyto.io.tables import Table
 from imgphyto.learn.mixture import CountedPoints, attribute, refit_weights, widened
 from imgphyto.learn.mixture_search import best_mixture, search_mixtures
 from imgphyto.records.errors import InputError
@@ -89,7 +89,7 @@ def species(
         raise InputError(f"The recipe must be fast or paper, not {recipe!r}.")
     check_limits(populations, max_populations, "populations")
     files = input_files(inputs)
-    paths = PopulationSeries.output_paths(output, [*files, library])
+    PopulationSeries.output_paths(output, [*files, library])
     tables, unread = read_cell_tables(files, channels, timed=True, time=time)
     readings = usable_readings(tables)
     axes, known = axes_and_library(readings.values, scale, tables, library)
@@ -103,19 +103,8 @@ def species(
     fitted = fitted.only(fitted.largest_first)
     skipped = unread + readings.skipped
     result = PopulationSeries(axes, fitted, known, at_limit, skipped, times, density)
-    if output is not None:
-        settings = {
-            "command": "fluorescence species",
-            "inputs": [table.name for table in tables],
-            "library": None if library is None else table_name(library),
-            "recipe": recipe,
-            "time": time,
-            "every": every,
-            "populations": populations,
-            "max_populations": max_populations,
-            "seed": seed,
-        }
-        result.save(output, paths, settings)
+    counting = {"populations": populations, "max_populations": max_populations, "seed": seed}
+    result.save(output, files, library, {"recipe": recipe, "time": time, "every": every} | counting)
     return result
 
 

@@ -1,22 +1,17 @@
 """Gaussian mixtures of counted points. Samples share the Gaussians and differ in their weights."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from imgphyto.records.kernels import fast_kernel
-
-Floats = NDArray[np.float64]
+from imgphyto.learn.mixture_kernel import Floats, log_density_polynomials, share_out, upper_triangle
 
 # A Gaussian of this width, in grid steps, just fills one bin; a narrower one would overfill it.
 _NARROWEST_IN_STEPS = 0.4
-_NEGLIGIBLE_LOG_DENSITY = -25.0
 _LEAST_WEIGHT = 1e-12
-
-_upper_triangle = cache(np.triu_indices)
 
 
 @dataclass(frozen=True)
@@ -93,14 +88,14 @@ def gaussian_parameters(dimensions: int) -> int:
 def attribute(data: CountedPoints, mixture: Mixture, into: Floats | None = None) -> Attribution:
     """Take the E step. If given, `into[i, k]` receives the items at point i that go to k."""
     origin = mixture.means.mean(axis=0)
-    rows, columns = _upper_triangle(len(origin))
-    log_likelihood, counts, sums = _attribute(
+    rows, columns = upper_triangle(len(origin))
+    log_likelihood, counts, sums = share_out(
         data.points,
         origin,
         data.counts.indptr.astype(np.int64, copy=False),
         data.counts.indices.astype(np.int64, copy=False),
         data.counts.data,
-        _log_density_polynomials(mixture.means - origin, mixture.covariances),
+        log_density_polynomials(mixture.means - origin, mixture.covariances),
         np.ascontiguousarray(mixture.weights),
         np.empty((0, 0)) if into is None else into,
     )
@@ -170,64 +165,3 @@ def _maximise(found: Attribution, step: Floats) -> Mixture:
     items = found.counts.sum(axis=0)[:, None, None]
     covariances = (items * found.covariances + typical_covariance(found, step)) / (items + 1)
     return Mixture(found.means, widened(covariances, step), as_shares(found.counts))
-
-
-def _log_density_polynomials(means: Floats, covariances: Floats) -> Floats:
-    """Return each Gaussian's coefficients for the terms 1, x_i and x_i x_j (i <= j)."""
-    precisions = np.linalg.inv(covariances)
-    linear = np.einsum("kij,kj->ki", precisions, means)
-    constant = -0.5 * ((linear * means).sum(axis=1) + np.linalg.slogdet(2 * np.pi * covariances)[1])
-    rows, columns = _upper_triangle(means.shape[1])
-    quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1.0)
-    return np.ascontiguousarray(np.column_stack([constant, linear, quadratic]).T)
-
-
-@fast_kernel
-def _attribute(
-    points: Floats,
-    origin: Floats,
-    starts: NDArray[np.int64],
-    samples: NDArray[np.int64],
-    items: Floats,
-    polynomials: Floats,
-    weights: Floats,
-    into: Floats,
-) -> tuple[float, Floats, Floats]:
-    """Make one pass, with no points-by-Gaussians array and one density for all samples."""
-    dimensions, (size, gaussians) = len(origin), polynomials.shape
-    terms, density, taken = np.ones(size), np.empty(gaussians), np.empty(gaussians)
-    counts, sums, log_likelihood = np.zeros(weights.shape), np.zeros((size, gaussians)), 0.0
-    for point in range(len(points)):
-        term = 1 + dimensions
-        for i in range(dimensions):
-            terms[1 + i] = points[point, i] - origin[i]
-        for i in range(dimensions):
-            for j in range(i, dimensions):
-                terms[term] = terms[1 + i] * terms[1 + j]
-                term += 1
-        density[:], taken[:] = 0.0, 0.0
-        for term in range(size):
-            for k in range(gaussians):
-                density[k] += polynomials[term, k] * terms[term]
-        top = density[0]
-        for k in range(gaussians):
-            top = max(top, density[k])
-        for k in range(gaussians):
-            below = density[k] - top
-            density[k] = np.exp(below) if below > _NEGLIGIBLE_LOG_DENSITY else 0.0
-        for entry in range(starts[point], starts[point + 1]):
-            sample, total = np.uint64(samples[entry]), 0.0
-            for k in range(gaussians):
-                total += weights[sample, k] * density[k]
-            log_likelihood += items[entry] * (np.log(total) + top)
-            scale = items[entry] / total
-            for k in range(gaussians):
-                part = scale * weights[sample, k] * density[k]
-                counts[sample, k] += part
-                taken[k] += part
-        for term in range(size):
-            for k in range(gaussians):
-                sums[term, k] += taken[k] * terms[term]
-        if len(into):
-            into[point] = taken
-    return log_likelihood, counts, sums.T
