@@ -68,7 +68,7 @@ def start_up(image):
 def main():
     data, rng = plankton_data(), np.random.default_rng(0)
     warm_up = [draw_plankton(name, rng) for name in CLASSES]
-    models = [plankton.train(data / "isiis22/train", recipe=recipe) for recipe in ("paper",)]
+    models = [plankton.train(data / "isiis22/train", recipe=recipe) for recipe in ("paper", "fast")]
     for model in models:
         plankton.classify(warm_up, model)
     with one_thread():

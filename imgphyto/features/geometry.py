@@ -86,7 +86,7 @@ def blob_geometry(blob: Blob) -> tuple[float, ...]:
     """Return `BLOB_FEATURES` for one blob."""
     area, (height, width) = blob.area, blob.mask.shape
     interior = cv2.erode(blob.mask, _CROSS, borderType=cv2.BORDER_CONSTANT, borderValue=0)
-    perimeter = _perimeter(blob.mask - interior, _STEP_LENGTH)
+    perimeter = _perimeter(cv2.subtract(blob.mask, interior), _STEP_LENGTH)
     hull = cv2.convexHull(blob.contour)
     convex_perimeter, convex_area = perimeter, area
     if len(hull) > 2:

@@ -12,7 +12,6 @@ from imgphyto.plankton.batches import over_images, warn_of
 from imgphyto.plankton.classification import class_rows
 from imgphyto.plankton.discovery import Inputs
 from imgphyto.plankton.labels import Labels, find_labelled
-from imgphyto.plankton.measuring import measure_piece
 from imgphyto.plankton.model import PlanktonModel
 from imgphyto.records.errors import InputError, Skipped
 
@@ -44,9 +43,18 @@ class PlanktonEvaluation(Evaluation):
             for name, rows in kept.items()
         )
 
+    @property
+    def calibration_error(self) -> float:
+        """The mean gap between probability and accuracy, over 15 equal bins of probability."""
+        images = self.images
+        excess = images["probability"] - (images["best_class"] == images["true_class"])
+        bins = np.ceil(images["probability"] * 15)
+        return float(excess.groupby(bins).sum().abs().sum() / len(images))
+
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
             "thresholds": self.threshold_effect.to_dict("records"),
+            "calibration_error": self.calibration_error,
             "model": self.model_hash,
             "unknown_classes": self.unknown_classes,
             "seen_in_training": self.seen_in_training,
@@ -65,7 +73,7 @@ def evaluate(
     model = PlanktonModel.load(model)
     found = find_labelled(labelled, labels)
     tables, skipped = [], found.skipped
-    for piece in over_images(measure_piece, lambda: found.sources, workers):
+    for piece in over_images(model.measurer, lambda: found.sources, workers):
         tables.append(class_rows(model, piece).to_pandas())
         skipped += piece.skipped
     images = pd.concat(tables, ignore_index=True)

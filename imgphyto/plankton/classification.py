@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from imgphyto.plankton.batches import Written, tabulate
 from imgphyto.plankton.discovery import Inputs
-from imgphyto.plankton.measuring import Measured, measure_piece
+from imgphyto.plankton.measuring import Measured
 from imgphyto.plankton.model import UNCLASSIFIED, PlanktonModel
 from imgphyto.plankton.sources import Images
 from imgphyto.records.errors import InputError, Skipped
@@ -31,9 +31,10 @@ def classify(
     threshold: float | None = None,
     workers: int | None = None,
 ) -> "pd.DataFrame | Written":
-    """Give every image a class, or `unclassified` if its probability is below the threshold.
+    """Give every image a class, or `unclassified` if it is doubtful or unlike any known class.
 
-    `inputs` and `output` work as in `features`. `threshold` replaces the model's own.
+    `inputs` and `output` work as in `features`. `threshold` replaces the model's own rules with one
+    probability for all classes, so 0 classifies every image.
     """
     loaded = PlanktonModel.load(model)
     return tabulate(
@@ -50,13 +51,16 @@ def with_threshold(model: PlanktonModel, threshold: float | None) -> PlanktonMod
         return model
     if not 0 <= threshold <= 1:
         raise InputError(f"The threshold is a probability from 0 to 1, not {threshold}.")
-    return replace(model, thresholds=np.full(len(model.classes), float(threshold)))
+    return replace(
+        model, thresholds=np.full(len(model.classes), float(threshold)), novelty_limit=1.0
+    )
 
 
 def class_rows(model: PlanktonModel, measured: Measured) -> pa.Table:
-    scores = model.probabilities(measured.columns(model.columns))
+    scores, novelty = model.predict(measured.columns(model.columns))
     best, probability = scores.argmax(1), scores.max(1)
-    accepted = np.where(probability >= model.thresholds[best], best, len(model.classes))
+    rejected = (probability < model.thresholds[best]) | (novelty > model.novelty_limit)
+    accepted = np.where(rejected, len(model.classes), best)
     names = pa.array([*model.classes, UNCLASSIFIED], pa.string())
     score_names = [SCORE_PREFIX + name for name in model.classes]
     return pa.table(
@@ -66,6 +70,7 @@ def class_rows(model: PlanktonModel, measured: Measured) -> pa.Table:
             "class": names.take(accepted),
             "probability": probability,
             "best_class": names.take(best),
+            "novelty": pa.array(novelty, mask=np.isnan(novelty)),
             **dict(zip(SIZE_COLUMNS, measured.columns(SIZE_COLUMNS).T, strict=True)),
             **dict(zip(score_names, scores.T.astype(np.float32), strict=True)),
         }
@@ -75,5 +80,5 @@ def class_rows(model: PlanktonModel, measured: Measured) -> pa.Table:
 def _classify_piece(
     model: PlanktonModel, images: Images | Skipped
 ) -> tuple[pa.Table, list[Skipped]]:
-    measured = measure_piece(images)
+    measured = model.measurer(images)
     return class_rows(model, measured), measured.skipped

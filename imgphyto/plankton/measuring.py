@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imgphyto.features import structure
 from imgphyto.plankton.catalogue import FEATURE_NAMES, measure
 from imgphyto.plankton.particle import find_particle
-from imgphyto.plankton.sources import Images
+from imgphyto.plankton.sources import Images, Picture
 from imgphyto.records.errors import Skipped
 
 
@@ -25,18 +26,32 @@ class Measured:
         return self.values[:, [place[name] for name in names]]
 
 
-def measure_piece(images: Images | Skipped) -> Measured:
-    ids, samples, rows, skipped = [], [], [], []
-    for picture in [images] if isinstance(images, Skipped) else images.pictures():
-        if isinstance(picture, Skipped):
-            skipped.append(picture)
-            continue
-        try:
-            rows.append(measure(find_particle(picture.pixels, picture.gap)))
-        except (ArithmeticError, MemoryError, ValueError, cv2.error) as error:
-            skipped.append(Skipped(picture.id, f"{picture.id} could not be measured: {error!r}."))
-            continue
-        ids.append(picture.id)
-        samples.append(picture.sample)
-    values = np.array(rows).reshape(len(rows), len(FEATURE_NAMES))
-    return Measured(ids, samples, FEATURE_NAMES, values, skipped)
+@dataclass(frozen=True)
+class Measurer:
+    """Measures the catalogue's features and, if asked, the `fast` recipe's local structure."""
+
+    with_structure: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return FEATURE_NAMES + structure.NAMES * self.with_structure
+
+    def __call__(self, images: Images | Skipped) -> Measured:
+        ids, samples, rows, skipped = [], [], [], []
+        for picture in [images] if isinstance(images, Skipped) else images.pictures():
+            if isinstance(picture, Skipped):
+                skipped.append(picture)
+                continue
+            try:
+                rows.append(self._measure(picture))
+            except (ArithmeticError, MemoryError, ValueError, cv2.error) as error:
+                skipped.append(Skipped(picture.id, f"{picture.id} cannot be measured: {error!r}."))
+                continue
+            ids.append(picture.id)
+            samples.append(picture.sample)
+        names = self.names
+        return Measured(ids, samples, names, np.reshape(rows, (len(rows), len(names))), skipped)
+
+    def _measure(self, picture: Picture) -> NDArray[np.float64]:
+        row = measure(find_particle(picture.pixels, picture.gap))
+        return np.append(row, structure.structure(picture.pixels)) if self.with_structure else row

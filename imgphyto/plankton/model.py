@@ -8,9 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgphyto.io.model_store import load_model, model_hash, save_model
+from imgphyto.learn.kernel_classifier import KernelClassifier
+from imgphyto.learn.novelty import ClassShapes, NoveltyScale
 from imgphyto.learn.pairwise import PairwiseMachines
+from imgphyto.learn.projection import Projection, project
 from imgphyto.learn.quantile_scaling import QuantileScaling
 from imgphyto.plankton.catalogue import FEATURE_VERSION
+from imgphyto.plankton.measuring import Measurer
 from imgphyto.records.errors import InputError
 
 UNCLASSIFIED = "unclassified"
@@ -29,6 +33,12 @@ class HeldOut:
         return float(np.mean(self.probabilities.argmax(1) == self.codes))
 
 
+_STORED_TYPES = (
+    HeldOut, Measurer, Projection, QuantileScaling,
+    PairwiseMachines, KernelClassifier, ClassShapes, NoveltyScale,
+)  # fmt: skip
+
+
 @dataclass(frozen=True)
 class PlanktonModel:
     """`columns` are the features that it reads; `thresholds` has one probability a class."""
@@ -36,10 +46,12 @@ class PlanktonModel:
     recipe: str
     feature_version: int
     classes: list[str]
+    measurer: Measurer
     columns: list[str]
-    scaling: QuantileScaling
-    classifier: PairwiseMachines
+    projections: list[Projection]
+    classifier: PairwiseMachines | KernelClassifier
     thresholds: NDArray[np.float64]
+    novelty_limit: float
     held_out: HeldOut
     settings: dict[str, Any]
 
@@ -47,8 +59,7 @@ class PlanktonModel:
     def load(cls, source: "str | Path | PlanktonModel") -> "PlanktonModel":
         if isinstance(source, PlanktonModel):
             return source
-        types = (cls, HeldOut, QuantileScaling, PairwiseMachines)
-        model = load_model(source, kind="plankton", types=types)
+        model = load_model(source, kind="plankton", types=(cls, *_STORED_TYPES))
         if not isinstance(model, cls) or vars(model).keys() != cls.__dataclass_fields__.keys():
             raise InputError(f"{source} is damaged: it holds no whole plankton model.")
         if model.feature_version != FEATURE_VERSION:
@@ -65,9 +76,14 @@ class PlanktonModel:
     def hash(self) -> str:
         return model_hash(self)
 
-    def probabilities(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
-        """Score rows of the features named in `columns`."""
-        return self.classifier.probabilities(self.scaling.apply(values))
+    def predict(
+        self, values: NDArray[np.floating]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return probabilities and novelty for rows of `columns`. An SVM's novelty is NaN."""
+        projected = project(self.projections, values.astype(np.float32, copy=False))
+        if isinstance(self.classifier, KernelClassifier):
+            return self.classifier.predict(projected)
+        return self.classifier.probabilities(projected), np.full(len(values), np.nan)
 
     def __repr__(self) -> str:
         return (

@@ -1,6 +1,6 @@
 """`plankton train`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +9,23 @@ from numpy.typing import NDArray
 from imgphyto.batch.runner import count_workers, one_thread
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.learn.folds import grouped_folds
+from imgphyto.learn.thresholds import thresholds_for_precision
 from imgphyto.plankton.batches import over_images, warn_of
 from imgphyto.plankton.catalogue import FEATURE_VERSION, PAPER_NAMES
 from imgphyto.plankton.classification import with_threshold
 from imgphyto.plankton.discovery import Inputs, as_list
-from imgphyto.plankton.labels import Labels, find_labelled
-from imgphyto.plankton.measuring import measure_piece
+from imgphyto.plankton.fast_recipe import FAST_COLUMNS, FAST_FAMILIES, fit_families
+from imgphyto.plankton.labels import LabelledImages, Labels, find_labelled
+from imgphyto.plankton.measuring import Measurer
 from imgphyto.plankton.model import HeldOut, PlanktonModel
 from imgphyto.plankton.paper_recipe import fit_paper
 from imgphyto.plankton.sources import bin_of
-from imgphyto.records.errors import InputError
+from imgphyto.records.errors import InputError, Skipped
 
-RECIPES = ("paper",)
-_PAPER_THRESHOLD = 0.65
+RECIPES = ("fast", "paper")
+_PAPER_THRESHOLD, _DEFAULT_PRECISION = 0.65, 0.9
+# One image in a hundred of a known class looks stranger than this.
+_NOVELTY_LIMIT = 0.99
 
 
 def train(
@@ -29,56 +33,98 @@ def train(
     output: str | Path | None = None,
     *,
     labels: Labels = None,
-    recipe: str = "paper",
+    recipe: str = "fast",
+    precision: float | None = None,
     threshold: float | None = None,
     seed: int = 0,
     workers: int | None = None,
 ) -> PlanktonModel:
     """Train on a folder per class, or on any input with `labels`, and save to `output` if given.
 
-    `labels` is a table of id and class, or one class for each array. Images that could not be
-    used are listed in `settings["skipped"]`.
+    `labels` is a table of id and class, or one class for each array. Each class gets the threshold
+    that gives it `precision` in cross-validation, or all get the one `threshold`. Images that
+    could not be used are listed in `settings["skipped"]`.
     """
     if recipe not in RECIPES:
         raise InputError(f"There is no recipe {recipe!r}. Choose from {', '.join(RECIPES)}.")
+    if precision is not None and (threshold is not None or not 0 <= precision <= 1):
+        raise InputError("Give either a precision or a threshold, from 0 to 1.")
     inputs = as_list(labelled)
     if output is not None:
         refuse_overwriting_input(output, labels, *inputs)
     found = find_labelled(inputs, labels)
-    pieces = list(over_images(measure_piece, lambda: found.sources, workers))
-    skipped = warn_of(found.skipped + [item for piece in pieces for item in piece.skipped])
-    ids = [id_ for piece in pieces for id_ in piece.ids]
-    classes, codes = np.unique([found.class_of[id_] for id_ in ids], return_inverse=True)
-    if len(classes) < 2:
-        cause = f"only {classes[0]}" if len(classes) else f"none: {skipped[0].reason}"
+    measurer, columns = _features_for(recipe)
+    ids, values, skipped = _measure_library(found, measurer, columns, workers)
+    if len(classes := {found.class_of[id_] for id_ in ids}) < 2:
+        cause = f"only {classes.pop()}" if classes else f"none: {skipped[0].reason}"
         raise InputError(f"Training needs images of two classes or more, and found {cause}.")
-
-    groups = _groups(ids, codes)
-    values = np.concatenate([piece.columns(PAPER_NAMES) for piece in pieces])
-    with one_thread():
-        folds = grouped_folds(codes, groups, seed=seed)
-        fitted = fit_paper(values, codes, folds, count_workers(workers))
-    model = PlanktonModel(
-        recipe=recipe,
-        feature_version=FEATURE_VERSION,
-        classes=classes.tolist(),
-        columns=[PAPER_NAMES[column] for column in fitted.columns],
-        scaling=fitted.scaling,
-        classifier=fitted.classifier,
-        thresholds=np.full(len(classes), _PAPER_THRESHOLD),
-        held_out=HeldOut(ids, codes, fitted.held_out.astype(np.float32)),
-        settings={
-            **fitted.setting._asdict(),
-            "seed": seed,
-            "folds": len(folds),
-            "bins_kept_whole": groups is not None,
-            "skipped": [asdict(item) for item in skipped],
-        },
-    )
+    model = fit_model(recipe, ids, values, [found.class_of[id_] for id_ in ids], seed, workers)
+    model.settings["skipped"] = [asdict(item) for item in warn_of(skipped)]
+    if precision is not None:
+        held_out = model.held_out
+        thresholds = thresholds_for_precision(held_out.probabilities, held_out.codes, precision)
+        model = replace(model, thresholds=thresholds)
     model = with_threshold(model, threshold)
     if output is not None:
         model.save(output)
     return model
+
+
+def fit_model(
+    recipe: str,
+    ids: list[str],
+    values: NDArray[np.float32],
+    labels: list[str],
+    seed: int = 0,
+    workers: int | None = None,
+) -> PlanktonModel:
+    """Train on rows of the recipe's features."""
+    measurer, columns = _features_for(recipe)
+    classes, codes = np.unique(labels, return_inverse=True)
+    groups = _groups(ids, codes)
+    # BLAS rounds differently on more threads, and the model must not depend on `workers`.
+    with one_thread():
+        folds = grouped_folds(codes, groups, seed=seed)
+        if recipe == "paper":
+            fitted = fit_paper(values, codes, folds, count_workers(workers))
+            thresholds = np.full(len(classes), _PAPER_THRESHOLD)
+        else:
+            fitted = fit_families(FAST_FAMILIES, values, codes, folds)
+            thresholds = thresholds_for_precision(fitted.held_out, codes, _DEFAULT_PRECISION)
+    return PlanktonModel(
+        recipe=recipe,
+        feature_version=FEATURE_VERSION,
+        classes=classes.tolist(),
+        measurer=measurer,
+        columns=columns,
+        projections=fitted.projections,
+        classifier=fitted.classifier,
+        thresholds=thresholds,
+        novelty_limit=_NOVELTY_LIMIT,
+        held_out=HeldOut(ids, codes, fitted.held_out.astype(np.float32)),
+        settings={
+            **fitted.setting,
+            "seed": seed,
+            "folds": len(folds),
+            "bins_kept_whole": groups is not None,
+        },
+    )
+
+
+def _features_for(recipe: str) -> tuple[Measurer, list[str]]:
+    return (Measurer(), PAPER_NAMES) if recipe == "paper" else (Measurer(True), FAST_COLUMNS)
+
+
+def _measure_library(
+    found: LabelledImages, measurer: Measurer, columns: list[str], workers: int | None
+) -> tuple[list[str], NDArray[np.float32], list[Skipped]]:
+    ids: list[str] = []
+    values, skipped = np.empty((len(found.class_of), len(columns)), np.float32), found.skipped
+    for piece in over_images(measurer, lambda: found.sources, workers):
+        values[len(ids) : len(ids) + len(piece.ids)] = piece.columns(columns)
+        ids += piece.ids
+        skipped += piece.skipped
+    return ids, values[: len(ids)], skipped
 
 
 def _groups(ids: list[str], codes: NDArray[np.intp]) -> NDArray[np.intp] | None:

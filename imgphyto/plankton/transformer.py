@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from imgphyto.plankton.batches import over_images
-from imgphyto.plankton.catalogue import FEATURE_NAMES
 from imgphyto.plankton.discovery import Inputs, as_list, find_sources
-from imgphyto.plankton.measuring import measure_piece
+from imgphyto.plankton.measuring import Measurer
 from imgphyto.records.errors import InputError
 
 
@@ -20,8 +19,10 @@ class PlanktonFeatures(TransformerMixin, BaseEstimator):
     must line up with labels, so an unreadable image is an error.
     """
 
-    def __init__(self, fill_value: float = 0.0, workers: int | None = None) -> None:
-        self.fill_value, self.workers = fill_value, workers
+    def __init__(
+        self, structure: bool = False, fill_value: float = 0.0, workers: int | None = None
+    ) -> None:
+        self.structure, self.fill_value, self.workers = structure, fill_value, workers
 
     def fit(self, X: Inputs, y: Any = None) -> Self:
         return self
@@ -30,15 +31,16 @@ class PlanktonFeatures(TransformerMixin, BaseEstimator):
         # Item by item, so that a file that is listed twice gets two rows.
         items = as_list(X)
         sources = [source for item in items for source in find_sources([item])]
-        rows = [np.empty((0, len(FEATURE_NAMES)))]
-        for piece in over_images(measure_piece, lambda: sources, self.workers):
+        measurer = Measurer(self.structure)
+        rows = [np.empty((0, len(measurer.names)))]
+        for piece in over_images(measurer, lambda: sources, self.workers):
             if piece.skipped:
                 raise InputError(f"Image {len(rows) - 1}: {piece.skipped[0].reason}")
             rows.append(piece.values)
         return np.nan_to_num(np.concatenate(rows), nan=self.fill_value)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        return np.array(FEATURE_NAMES, dtype=object)
+        return np.array(Measurer(self.structure).names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -52,14 +52,14 @@ def phase_congruency(spectrum: Complexes, shape: tuple[int, int]) -> Floats:
         inverse_fft(field, rows.nonzero()[0], columns.nonzero()[0])
         cv2.transpose(interleaved, responses)
         _finest_power(responses, power)
-        threshold = max(_THRESHOLD_PER_MEDIAN * _median_root(power), _EPSILON)
+        threshold = max(_THRESHOLD_PER_MEDIAN * _median_root(power), float(_EPSILON))
         _add_congruency(responses, np.float32(threshold), strength)
     return strength.reshape(shape)
 
 
 def _frequencies(length: int) -> Floats:
     # Kovesi stretches an odd axis so that it too ends at half a cycle a pixel.
-    return np.arange(length // 2 + 1, dtype=np.float32) / max(length - length % 2, 1)
+    return (np.arange(length // 2 + 1) / max(length - length % 2, 1)).astype(np.float32)
 
 
 def _log_gabor(radius: Floats) -> Floats:

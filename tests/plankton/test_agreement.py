@@ -38,7 +38,13 @@ def test_the_stitched_bin_equals_whois_published_files(real_data):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "name", "floor"), [("paper", "whoi4", 0.975), ("paper", "isiis22", 0.72)]
+    ("recipe", "name", "floor"),
+    [
+        ("paper", "whoi4", 0.975),
+        ("paper", "isiis22", 0.72),
+        ("fast", "whoi4", 0.99),
+        ("fast", "isiis22", 0.81),
+    ],
 )
 def test_accuracy_on_real_images(real_data, recipe, name, floor):
     model = plankton.train(real_data / "plankton" / name / "train", recipe=recipe)

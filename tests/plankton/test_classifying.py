@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 from imgphyto import plankton
 from imgphyto.batch import runner
-from imgphyto.plankton import training
+from imgphyto.plankton import paper_recipe, training
 from imgphyto.records.errors import InputError
 from imgphyto.synthetic.ifcb_bins import write_bin
 from imgphyto.synthetic.plankton import CLASSES, draw_plankton
@@ -44,7 +44,7 @@ def test_the_model_does_not_depend_on_the_workers(tmp_path, library, model_file,
     assert (tmp_path / "model.zip").read_bytes() == model_file.read_bytes()
 
 
-@pytest.mark.parametrize("recipe", ["paper"])
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_a_class_with_one_example_trains_and_is_named(tmp_path, library, cli, recipe):
     shutil.copytree(library / "train", tmp_path / "in")
     for extra in sorted((tmp_path / "in/chain").iterdir())[1:]:
@@ -54,7 +54,7 @@ def test_a_class_with_one_example_trains_and_is_named(tmp_path, library, cli, re
     assert plankton.evaluate(library / "test", tmp_path / "m").accuracy > 0.65
 
 
-@pytest.mark.parametrize("recipe", ["paper"])
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_one_array_for_each_class_is_enough(five_images, recipe):
     model = plankton.train(five_images, labels=CLASSES, recipe=recipe)
     assert tuple(plankton.classify(five_images, model)["best_class"]) == CLASSES
@@ -99,3 +99,25 @@ def test_the_transformer_works_in_a_pipeline(library):
     pipeline = make_pipeline(plankton.PlanktonFeatures(workers=1), forest)
     pipeline.fit(train, [path.parent.name for path in train])
     assert pipeline.score(test, [path.parent.name for path in test]) > 0.8
+
+
+def test_something_never_seen_is_unclassified(model_file):
+    ring = np.abs(np.hypot(*(np.indices((160, 160)) - 80)) - 60) < 3
+    bubble = np.random.default_rng(0).normal(200 - 170 * ring, 2).astype(np.uint8)
+    (row,) = plankton.classify(bubble, model_file).to_dict("records")
+    assert (row["class"], row["novelty"]) == ("unclassified", 1)
+
+
+def test_a_wrong_label_heads_the_suspects():
+    rng, labels = np.random.default_rng(0), list(CLASSES * 20)
+    images = [draw_plankton(name, rng) for name in labels]
+    labels[11] = "centric"
+    first = plankton.suspects(plankton.train(images, labels=labels)).iloc[0]
+    assert (first["id"], first["suggested"]) == ("11", "chain")
+
+
+def test_a_large_library_switches_the_paper_recipe_to_the_approximation(library, monkeypatch):
+    monkeypatch.setattr(paper_recipe, "_MOST_EXACT", 50)
+    model = plankton.train(library / "train", recipe="paper")
+    assert "ridge" in model.settings
+    assert plankton.evaluate(library / "test", model).accuracy > 0.8

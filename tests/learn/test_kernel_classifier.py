@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.kernel_ridge import KernelRidge
+
+from imgphyto.learn.folds import grouped_folds
+from imgphyto.learn.kernel_training import fit_kernel_classifier, solve_exactly
+from imgphyto.learn.pairwise import squared_distances
+from imgphyto.learn.thresholds import thresholds_for_precision
+
+
+@pytest.fixture(scope="module")
+def halves():
+    x, y = make_classification(4000, 8, n_informative=5, n_classes=4, class_sep=1.2, random_state=0)
+    x = (x / 8).astype(np.float32)
+    return x[:1200], y[:1200], x[1200:], y[1200:]
+
+
+def test_held_out_scores_equal_refitting_without_the_fold():
+    x, y = make_classification(90, n_informative=5, n_classes=3, flip_y=0, random_state=0)
+    folds = grouped_folds(y, folds=3)
+    _, scores = solve_exactly(squared_distances(x / 8, x / 8), y, folds, 0.1)
+    for train, test in folds:
+        refitted = KernelRidge(0.1, kernel="rbf", gamma=1 / 64).fit(x[train], np.eye(3)[y[train]])
+        assert scores[test] == pytest.approx(refitted.predict(x[test]), abs=1e-5)
+
+
+@pytest.mark.parametrize("centres", [5000, 200])
+def test_probabilities_and_novelty_mean_what_they_say_on_new_items(halves, centres):
+    x, y, new_x, new_y = halves
+    classifier, held_out = fit_kernel_classifier(x, y, grouped_folds(y), 0.1, centres)
+    probabilities, novelty = classifier.predict(new_x)
+    accuracy = np.mean(probabilities.argmax(1) == new_y)
+    assert accuracy > 0.8
+    assert np.mean(held_out.argmax(1) == y) == pytest.approx(accuracy, abs=0.03)
+    assert probabilities.max(1).mean() == pytest.approx(accuracy, abs=0.03)
+    assert np.mean(novelty > 0.9) == pytest.approx(0.1, abs=0.04)
+    assert np.mean(classifier.predict(new_x + 2)[1] > 0.99) > 0.95
+
+
+def test_thresholds_reach_the_precision_on_new_items(halves):
+    x, y, new_x, new_y = halves
+    classifier, held_out = fit_kernel_classifier(x, y, grouped_folds(y), 0.1)
+    probabilities = classifier.predict(new_x)[0]
+    best = probabilities.argmax(1)
+    kept = probabilities.max(1) >= thresholds_for_precision(held_out, y, 0.95)[best]
+    assert 0.4 < kept.mean() < 0.95
+    assert np.mean((best == new_y)[kept]) == pytest.approx(0.95, abs=0.02)
