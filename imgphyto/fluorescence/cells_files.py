@@ -31,7 +31,7 @@ _BOOKKEEPING = re.compile(
     re.IGNORECASE,
 )
 _BIN_SUFFIXES = (".adc", ".roi", ".hdr")
-_SUFFIXES_IN_FOLDERS = (".fcs", ".adc", ".csv", ".tsv", ".xlsx", ".parquet")
+_SUFFIXES_IN_FOLDERS = (".fcs", ".adc", ".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 _RESULTS = {f"{name}.csv" for name in CLUSTER_TABLES + POPULATION_TABLES}
 _MOST_CHANNELS = 30
 

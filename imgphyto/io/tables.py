@@ -1,7 +1,10 @@
 """The one table reader: delimited text, Excel and Parquet, as people really save them."""
 
+import gzip
+import io
 import re
 import unicodedata
+import zlib
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +17,14 @@ import pyarrow as pa
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from imgphyto.io.table_cells import check_size, grid_cells, sheet_rows, text_cells, text_rows
+from imgphyto.io.table_cells import (
+    MAX_TABLE_BYTES,
+    check_size,
+    grid_cells,
+    sheet_rows,
+    text_cells,
+    text_rows,
+)
 from imgphyto.io.table_columns import distinct_names, named_columns
 from imgphyto.io.table_values import typed_columns
 from imgphyto.records.errors import InputError
@@ -23,6 +33,7 @@ Table: TypeAlias = str | Path | pd.DataFrame
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp932"]
 _XLSX, _XLS, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_GZIP = b"\x1f\x8b"
 _COLUMNS_LISTED = 12
 
 
@@ -132,8 +143,12 @@ def _content(source: str | Path | bytes, name: str) -> bytes:
     try:
         check_size(len(source) if isinstance(source, bytes) else Path(source).stat().st_size, name)
         content = source if isinstance(source, bytes) else Path(source).read_bytes()
-    except OSError as error:
-        raise InputError(f"{name} cannot be read: {error.strerror}.") from error
+        if content.startswith(_GZIP):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_TABLE_BYTES + 1)
+            check_size(len(content), name)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{name} cannot be read: {cause}.") from error
     if content.startswith(_XLS):
         raise InputError(f"{name} is an old or locked Excel file. Save it as .xlsx or .csv.")
     return content

@@ -1,4 +1,5 @@
 import datetime
+import gzip
 
 import numpy as np
 import openpyxl
@@ -167,3 +168,10 @@ def test_columns_are_found_loosely():
 def test_the_word_among_numbers_is_named():
     with pytest.raises(InputError, match="'<0,1'"):
         column_numbers(read_table(b"a;b\n1,5;1\n<0,1;2\n"), "a", source="t")
+
+
+def test_a_gzipped_table_reads_like_the_plain_one():
+    packed = gzip.compress(b"a,b\n1,2\n")
+    assert read_table(packed).to_dict("list") == {"a": [1], "b": [2]}
+    with pytest.raises(InputError, match=r"cut\.csv\.gz cannot be read"):
+        read_table(packed[:-9], name="cut.csv.gz")
