@@ -2,12 +2,14 @@
 
 import sys
 import warnings
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from imgphyto import __version__
 from imgphyto.cli import fluorescence, photos, plankton, stats
+from imgphyto.cli.options import Workers
 from imgphyto.cli.output import warn
 from imgphyto.records.errors import InputError, SkippedWarning
 
@@ -26,6 +28,17 @@ def options(
     if version:
         print(__version__)
         raise typer.Exit
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")] = Path("imgphyto-demo"),
+    workers: Workers = None,
+) -> None:
+    """Run every job on synthetic data. Nothing is downloaded."""
+    from imgphyto.cli.demo_all import run
+
+    run(folder, workers=workers)
 
 
 def main() -> None:

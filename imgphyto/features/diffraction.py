@@ -33,7 +33,7 @@ FEATURES = (
         "grey level²",
         f"Variance at {_CENTRE_CYCLES_PER_PX} to 0.5 cycles/px, the band that the wedges cover.",
     ),
-    Feature("power_centre", "1", "Share of the variance below 0.5 cycles/px that is below it."),
+    Feature("power_centre", "1", "Variance below that band, over itself plus power_total."),
 )
 
 

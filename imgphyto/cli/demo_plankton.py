@@ -1,0 +1,23 @@
+"""The demo's plankton part: train on a folder per class, evaluate, classify, count."""
+
+from pathlib import Path
+
+import numpy as np
+
+from imgphyto import plankton
+from imgphyto.cli import demo_bloom
+from imgphyto.synthetic.ifcb_bins import write_class_folders
+
+_TRAINED_PER_CLASS, _TESTED_PER_CLASS = 60, 30
+
+
+def run(folder: Path, *, workers: int | None) -> None:
+    rng = np.random.default_rng(0)
+    train = write_class_folders(folder / "train", _TRAINED_PER_CLASS, rng)
+    test = write_class_folders(folder / "test", _TESTED_PER_CLASS, rng)
+    model = plankton.train(train, folder / "plankton.model", workers=workers)
+    print(f"Trained on {len(model.held_out.ids)} synthetic images of {', '.join(model.classes)}")
+    scores = plankton.evaluate(test, model, workers=workers)
+    print(f"Accuracy {scores.accuracy:.2f} on {len(scores.images)} others")
+    plankton.classify(test, model, folder / "classes.csv", workers=workers)
+    demo_bloom.run(folder, model, workers=workers)
