@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
+from imgphyto.fluorescence import Spectra, unmix
 from imgphyto.spectral.denoise import MovingAverage, SavitzkyGolay
 from imgphyto.spectral.normalise import SNV, MinMax, UnitLength
 from imgphyto.spectral.transform import Derivative
@@ -40,6 +41,15 @@ def unmixing(bands: int, members: int, random: np.random.Generator) -> None:
     race(
         f"FCLS, 100,000 x {bands} bands, {members} endmembers",
         lambda: solve_mixtures(mixed, pure, constraint="full"),
+        lambda: [nnls(matrix, target)[0] for target in targets],
+        repeats=3,
+    )
+    library, samples = (
+        Spectra.from_arrays(rows, np.arange(400, 400 + bands)) for rows in (pure, mixed)
+    )
+    race(
+        "  as `unmix`, with its flags and table",
+        lambda: unmix(samples, library, constraint="full").amounts,
         lambda: [nnls(matrix, target)[0] for target in targets],
         repeats=3,
     )

@@ -43,7 +43,7 @@ def convert(
     )
     for note in table.attrs["notes"]:
         warn(note)
-    print(f"Wrote {table['sample'].nunique():,} samples to {output}")
+    print(f"Wrote {output}; samples: {table['sample'].nunique():,}")
     exit_if_skipped(table.attrs["skipped"])
 
 

@@ -2,7 +2,6 @@ from .cells_job import CellClusters as CellClusters
 from .cells_job import cells as cells
 from .classifying import classify as classify
 from .classifying import evaluate as evaluate
-from .conversion import components as components
 from .conversion import convert as convert
 from .library import compare as compare
 from .light import attenuation as attenuation
@@ -12,6 +11,7 @@ from .loading import Spectra as Spectra
 from .loading import read_spectra as read_spectra
 from .model import SpectraModel as SpectraModel
 from .model import load_model as load_model
+from .reduction import components as components
 from .species_job import PopulationSeries as PopulationSeries
 from .species_job import species as species
 from .training import noise as noise

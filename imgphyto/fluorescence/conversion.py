@@ -1,6 +1,5 @@
-"""Any spectra as one table, and their principal components as a table keyed by sample."""
+"""Any spectra as one table."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -17,22 +16,7 @@ from imgphyto.fluorescence.loading import (
     read_spectra,
     with_distinct_samples,
 )
-from imgphyto.fluorescence.screening import load_screened
 from imgphyto.io.spectra_exports import INFERRED
-from imgphyto.records.errors import InputError, Skipped
-from imgphyto.records.spectra import Floats, Spectra
-from imgphyto.spectral.normalise import SNV
-from imgphyto.spectral.transform import PrincipalComponents
-
-
-@dataclass(frozen=True)
-class Components:
-    """`table` has each sample's scores. `explained` is each component's share of the variance."""
-
-    table: pd.DataFrame
-    loadings: Spectra
-    explained: Floats
-    skipped: list[Skipped]
 
 
 def convert(
@@ -68,30 +52,3 @@ def convert(
     destination.write(table, skipped, blank=water and water.source, cleaning=cleaning, notes=notes)
     table.attrs["notes"] = notes
     return table
-
-
-def components(
-    sources: Sources,
-    *,
-    output: str | Path | None = None,
-    count: int = 3,
-    normalise: bool = False,
-    cleaning: Cleaning | None = None,
-) -> Components:
-    """Reduce spectra to `spectrum_pc1`, `spectrum_pc2`, ..., to join other measures by sample.
-
-    `normalise` takes the SNV first, so that the components describe shape and not brightness.
-    """
-    sources = list_sources(sources)
-    destination = Destination(output, *sources)
-    spectra, _, skipped = load_screened(sources, cleaning=cleaning)
-    if len(spectra) < 2 or count < 1:
-        raise InputError(f"{spectra.source}: components need two spectra and a count of 1 or more.")
-    values = SNV().fit_transform(spectra.values) if normalise else spectra.values
-    pca = PrincipalComponents(count)
-    scores = pd.DataFrame(pca.fit_transform(values))
-    scores.columns = [f"spectrum_pc{number + 1}" for number in scores.columns]
-    loadings = Spectra(pca.components_, spectra.bands, pd.DataFrame({"sample": scores.columns}))
-    table = spectra.metadata[["sample"]].join(scores)
-    destination.write(table, skipped, normalise=normalise, cleaning=cleaning)
-    return Components(table, loadings, pca.explained_, skipped)

@@ -95,7 +95,7 @@ def unmix(
     _check_distinct(pure, constraint, best)
     found = solve_mixtures(mixed.values, pure.values, constraint=constraint, best=best)
     table = _tabulate(mixed, pure, found, constraint, best, tolerance)
-    skipped += as_skipped(mixed, np.where(table["flag"] == "gaps", _TOO_FEW, ""))
+    skipped += as_skipped(mixed, np.array(["", _TOO_FEW], object)[np.isnan(found[:, 0]) * 1])
     result = Unmixing(table, mixed, pure, found, skipped)
     destination.write(
         table if depth_step_m is None else result.profile(depth_step_m),
@@ -126,13 +126,17 @@ def _tabulate(
         "unexplained": quality.misfit > tolerance,
         "uncertain": quality.uncertainty > _MOST_UNCERTAINTY,
     }
-    table = _amounts_and_shares(pd.DataFrame(found) @ membership)
+    table = _amounts_and_shares(
+        pd.DataFrame(found @ membership.to_numpy(), columns=membership.columns)
+    )
     table.insert(0, "sample", mixed.metadata["sample"])
     table = table.assign(
         residual=quality.residual,
         misfit=quality.misfit,
         uncertainty=quality.uncertainty,
-        flag=np.select(list(flags.values()), list(flags), ""),
+        flag=pd.Series(["", *flags]).array.take(
+            np.select(list(flags.values()), range(1, len(flags) + 1))
+        ),
     )
     return beside_metadata(table, mixed.metadata)
 
@@ -149,7 +153,9 @@ def _on_shared_bands(mixed: Spectra, pure: Spectra) -> tuple[Spectra, Spectra]:
     if reachable(mixed.bands, pure.bands).sum() > reachable(pure.bands, mixed.bands).sum():
         mixed = resample(mixed, pure.bands)
     pure = resample(pure, mixed.bands)
-    shared = ~(np.isnan(pure.values).any(axis=0) | np.isnan(mixed.values).all(axis=0))
+    empty = np.isnan(mixed.values[0])
+    empty[empty] = np.isnan(mixed.values[:, empty]).all(axis=0)
+    shared = ~(empty | np.isnan(pure.values).any(axis=0))
     if not shared.any():
         raise InputError(f"No band has readings in {mixed.source} and in all of {pure.source}.")
     return (mixed, pure) if shared.all() else (mixed.keep_bands(shared), pure.keep_bands(shared))
@@ -173,6 +179,6 @@ def _check_distinct(pure: Spectra, constraint: str, best: int | None) -> None:
 
 
 def _amounts_and_shares(amounts: pd.DataFrame) -> pd.DataFrame:
-    totals = amounts.sum(axis=1)
-    shares = amounts.div(totals.where(totals > 0), axis=0)
+    totals = amounts.to_numpy() @ np.ones(amounts.shape[1])
+    shares = amounts.div(np.where(totals > 0, totals, np.nan), axis=0)
     return amounts.add_prefix("amount_").join(shares.add_prefix("share_"))

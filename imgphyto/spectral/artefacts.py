@@ -55,18 +55,21 @@ def mask_saturation(spectra: Spectra, level: float | None = None) -> Spectra:
     across three neighbouring bands and is reached by a slope too steep for rounding to explain.
     """
     level = _ceiling(spectra.values) if level is None else level
-    saturated = spectra.values >= level
-    if not saturated.any():
+    if level == np.inf or not (saturated := spectra.values >= level).any():
         return spectra
     return replace(spectra, values=np.where(saturated, np.nan, spectra.values))
 
 
 def _ceiling(values: Floats) -> float:
-    peaks = np.fmax.reduce(values, axis=1)
-    top = np.fmax.reduce(peaks)
-    rows = values[peaks == top]
-    if values.shape[1] < _FEWEST_BANDS or not top > 0:
+    if values.shape[1] < _FEWEST_BANDS:
         return np.inf
+    # One short row at a time is slow to reduce, so the highest reading is sought in blocks.
+    blocks = [values[start : start + 256] for start in range(0, len(values), 256)]
+    peaks = np.array([np.fmax.reduce(block, axis=None) for block in blocks])
+    if not (top := np.fmax.reduce(peaks)) > 0:
+        return np.inf
+    tallest = (block for block, peak in zip(blocks, peaks, strict=True) if peak == top)
+    rows = np.concatenate([block[(block == top).any(axis=1)] for block in tallest])
     windows = np.lib.stride_tricks.sliding_window_view(rows, _PLATEAU_BANDS + 1, axis=1)
     for window in (windows, windows[..., ::-1]):
         shoulders = window[(window[..., 1:] == top).all(axis=2), 0]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import null_space
 
-from imgphyto.records.kernels import kernel
+from imgphyto.records.kernels import fast_kernel, kernel
 from imgphyto.records.spectra import Floats
 
 # With fewer bands, noise cannot be told from a missing endmember by its roughness.
@@ -30,7 +30,8 @@ def fit_quality(
     spectra: Floats, endmembers: Floats, amounts: Floats, membership: Floats | None, constraint: str
 ) -> FitQuality:
     """`membership` has a column for each group. Without one, there is no `uncertainty`."""
-    counts, signal, left, roughness, change = _sums(spectra, endmembers, amounts).T
+    arrays = map(np.ascontiguousarray, (spectra, endmembers, amounts))
+    counts, signal, left, roughness, change = _sums(*arrays)
     with np.errstate(divide="ignore", invalid="ignore"):
         # White noise puts twice its own energy into the differences of neighbouring bands.
         noise = np.where(counts >= _FEWEST_FOR_NOISE, roughness / 2 * (1 + 2 / np.sqrt(counts)), 0)
@@ -54,23 +55,37 @@ def _noise_gain(endmembers: Floats, membership: Floats, constraint: str) -> floa
 def _sums(spectra: Floats, endmembers: Floats, amounts: Floats) -> Floats:
     """Sum over each spectrum's readings, without holding the batch's residuals.
 
-    The columns: readings, x^2, r^2, squared steps of r, and absolute steps of x.
+    The rows: readings, x^2, r^2, squared steps of r, and absolute steps of x.
     """
-    sums, fit = np.zeros((len(spectra), 5)), np.empty(spectra.shape[1])
+    sums, rest = np.empty((5, len(spectra))), np.empty(spectra.shape[1])
     for row in range(len(spectra)):
-        fit[:] = 0
+        values, gaps = spectra[row], 0
+        for band in range(len(rest)):
+            rest[band] = values[band]
+            gaps += np.isnan(values[band])
         for member in range(len(endmembers)):
-            for band in range(len(fit)):
-                fit[band] += amounts[row, member] * endmembers[member, band]
-        count = signal = left = roughness = change = last_value = last_rest = 0.0
-        for band in range(len(fit)):
-            value = spectra[row, band]
-            if not np.isnan(value):
-                rest = value - fit[band]
-                if count:
-                    roughness += (rest - last_rest) ** 2
-                    change += abs(value - last_value)
-                count, signal, left = count + 1, signal + value**2, left + rest**2
-                last_value, last_rest = value, rest
-        sums[row] = count, signal, left, roughness, change
+            amount = amounts[row, member]
+            if amount != 0:
+                for band in range(len(rest)):
+                    rest[band] -= amount * endmembers[member, band]
+        if np.isnan(amounts[row, 0]):
+            sums[:, row] = np.nan
+        elif gaps:
+            known = np.flatnonzero(~np.isnan(values))
+            _add_up(values[known], rest[known], sums, row)
+        else:
+            _add_up(values, rest, sums, row)
     return sums
+
+
+@fast_kernel
+def _add_up(values: Floats, rest: Floats, sums: Floats, row: int) -> None:
+    signal = left = roughness = change = 0.0
+    for band in range(len(values)):
+        signal += values[band] ** 2
+        left += rest[band] ** 2
+    for band in range(len(values) - 1):
+        roughness += (rest[band + 1] - rest[band]) ** 2
+        change += abs(values[band + 1] - values[band])
+    for place, total in enumerate((float(len(values)), signal, left, roughness, change)):
+        sums[place, row] = total

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 
+from imgphyto.records.kernels import fast_kernel
 from imgphyto.records.spectra import Floats, scan_slices
 from imgphyto.spectral.step import Step
 
@@ -41,8 +42,8 @@ class Derivative(Step):
             step = min(self.separation, len(grid) - 1)
             if not step:
                 return np.zeros_like(values)
-            values = values[:, step:] - values[:, :-step]
-            values *= 1 / (grid[step:] - grid[:-step])
+            slopes = np.empty((len(values), len(grid) - step))
+            values = _slopes(np.ascontiguousarray(values), 1 / (grid[step:] - grid[:-step]), slopes)
             grid = (grid[step:] + grid[:-step]) / 2
         return values
 
@@ -86,3 +87,13 @@ class PrincipalComponents(Step):
 
     def _apply(self, spectra: Floats) -> Floats:
         return (spectra - self.mean_) @ self.components_.T / self.variance_ ** (self.whiten / 2)
+
+
+@fast_kernel
+def _slopes(values: Floats, per_nm: Floats, slopes: Floats) -> Floats:
+    """Subtract and scale in one pass over the batch, where NumPy takes two."""
+    for row in range(len(values)):
+        ahead = values[row, values.shape[1] - len(per_nm) :]
+        for band in range(len(per_nm)):
+            slopes[row, band] = (ahead[band] - values[row, band]) * per_nm[band]
+    return slopes

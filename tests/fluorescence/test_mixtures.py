@@ -152,6 +152,16 @@ def test_attenuation_follows_a_layer():
     assert_allclose(table["490"][[8, 32]], [0.1, 0.3])
 
 
+def test_the_light_commands_write_tables_of_spectra(cli, tmp_path):
+    down, up, out = (tmp_path / name for name in ("ed.csv", "eu.csv", "out.csv"))
+    irradiance(np.arange(4.0), 50, [0.1, 0.2, 0.3]).to_csv(down, index=False)
+    irradiance(np.arange(4.0), 1, [0.1, 0.2, 0.3]).to_csv(up, index=False)
+    assert cli("fluorescence", "attenuation", down, "-o", out).code == 0
+    assert_allclose(fluorescence.read_spectra(out).values, [[0.1, 0.2, 0.3]] * 4)
+    assert cli("fluorescence", "reflectance", down, up, "-o", out).code == 0
+    assert_allclose(fluorescence.read_spectra(out).values, 0.02)
+
+
 def test_two_casts_are_not_mixed():
     cast = irradiance(np.arange(4.0), 1, [0.1] * 3).assign(station=list("aabb"))
     with pytest.raises(InputError, match="more than one station"):
