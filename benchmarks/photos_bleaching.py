@@ -1,8 +1,8 @@
-"""A real bleaching experiment, measured from model-labelled points and set against the lab's readings.
+"""A real bleaching experiment, measured from model-labelled points, against the lab's readings.
 
 python -m benchmarks.photos_bleaching [RECIPE]
 
-Photos and readings: Emma Strand and others, github.com/emmastrand/HIMB_Bleaching_2018.
+Photos and readings: github.com/emmastrand/HIMB_Bleaching_2018.
 """
 
 import os

@@ -15,7 +15,7 @@ from imgphyto.synthetic.algae_series import SPACING_MM, algae_series
 
 
 def errors(weeks, folder, recipe):
-    """Train on points in the first, middle and last photo, and compare every alga with its truth."""
+    """Train on points in the first, middle and last photo, and compare each alga with its truth."""
     labels = pd.concat([week.labels for week in weeks[::3]])
     truth = pd.concat([week.truth for week in weeks], ignore_index=True)
     model = photos.train(

@@ -83,7 +83,7 @@ def _repeats(found: Patches) -> np.ndarray:
     """Mark candidates that an earlier one, found at a bolder edge, already describes."""
     sizes = found.sizes
     same = (found.distances < 0.25 * sizes) & (np.abs(np.log(sizes[:, None] / sizes)) < 0.3)
-    return np.tril(same, -1).any(axis=1)
+    return np.tril(same, -1).sum(axis=1) > 0
 
 
 def _take(found: Patches, which: np.ndarray) -> Patches:

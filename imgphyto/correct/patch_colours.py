@@ -44,7 +44,19 @@ def agreeing_patches(seen: Floats, expected: Floats, usable: Flags) -> tuple[Fla
     The change is a colour matrix and an offset with Gaussian priors, so a chart of many patches
     may show a strong cast, while two or three patches must be near their expected colours.
     """
-    usable = usable.copy()
+    # Glared patches can vouch for each other, so the search also starts without the palest.
+    paler = np.where(usable, seen.min(axis=1) - expected.min(axis=1), -np.inf)
+    palest, results = np.argsort(-paler), []
+    for dropped in range(3):
+        start = usable.copy()
+        start[palest[:dropped]] = False
+        results.append(_drop_surprises(seen, expected, start))
+        if results[-1][0].sum() >= usable.sum() - dropped:
+            break
+    return max(results, key=lambda result: (result[0].sum(), -result[1]))
+
+
+def _drop_surprises(seen: Floats, expected: Floats, usable: Flags) -> tuple[Flags, float]:
     while usable.any():
         have, want = seen[usable] / 255, expected[usable] / 255
         contrast = _contrast(have, want)
@@ -57,9 +69,7 @@ def agreeing_patches(seen: Floats, expected: Floats, usable: Flags) -> tuple[Fla
             if contrast < _MIN_CONTRAST:
                 break
             return usable, float(change @ weighted) / len(have)
-        # Two glared patches can vouch for each other, so the too bright are suspected first.
-        too_bright = weighted.reshape(-1, 3).sum(axis=1) > 0
-        usable[np.flatnonzero(usable)[np.argmax(surprise * (1 + too_bright))]] = False
+        usable[np.flatnonzero(usable)[surprise.argmax()]] = False
     return np.zeros_like(usable), np.inf
 
 

@@ -1,7 +1,7 @@
 """Bring every photo of a series to one light and one scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,18 +18,36 @@ _PHOTOS_WITH_BACKGROUND = 0.7
 # A corrected colour this many levels from the series' own is not the same surface.
 _MAX_ERROR = 35
 _MAX_BACKGROUND_CAST = 1.8
+_MAX_BACKGROUND_CHANGE = 0.4
 
 
 @dataclass(frozen=True)
 class Light:
-    """What one photo shows of its light. `patch_colours` are those after `gain`."""
+    """What one photo shows of its light. `seen` has the patches' colours, NaN if unusable."""
 
     longer_side: int
     gain: Floats
     background: Floats | None
     sighting: Sighting | None
-    patch_colours: Floats
-    clipped: Flags
+    seen: Floats
+
+    @property
+    def clipped(self) -> Flags:
+        return (self.seen <= _UNCLIPPED[0]) | (self.seen >= _UNCLIPPED[1])
+
+    @property
+    def patch_colours(self) -> Floats:
+        """The patches' colours once the light is made even."""
+        if self.sighting is None:
+            return self.seen
+        patches = self.sighting.patches.resized(THUMBNAIL_SIDE / self.longer_side)
+        return self.seen * colours_at(self.gain, patches.centres)
+
+    def without_background(self) -> "Light":
+        """In a series that has no background, a stretch of sand in one photo is not one either."""
+        if self.background is None:
+            return self
+        return replace(self, gain=np.ones_like(self.gain), background=None)
 
 
 @dataclass(frozen=True)
@@ -74,22 +92,21 @@ def read_light(photo: Rgb, sighting: Sighting | None, recipe: str) -> Light:
     else:
         covered = covered_by(patches, small.shape) if patches else np.zeros(small.shape[:2], bool)
         gain, background = background_gain(small, covered) or (gain, background)
-    colours = seen = np.empty((0, 3))
-    if sighting and patches:
+    seen = np.empty((0, 3))
+    if sighting:
         seen, even = read_patches(photo, sighting.patches)
         seen[~(sighting.usable & even)] = np.nan
-        colours = seen * colours_at(gain, patches.centres)
-    clipped = (seen <= _UNCLIPPED[0]) | (seen >= _UNCLIPPED[1])
-    return Light(longer_side, gain, background, sighting, colours, clipped)
+    return Light(longer_side, gain, background, sighting, seen)
 
 
 def series_standard(lights: Sequence[Light], reference: Reference | None, recipe: str) -> Standard:
     """The medians over a series. With a reference, some photo must show it."""
     backgrounds = [light.background for light in lights if light.background is not None]
     has_background = len(backgrounds) >= _PHOTOS_WITH_BACKGROUND * len(lights)
+    lights = lights if has_background else [light.without_background() for light in lights]
     colours, px_per_unit = np.empty((0, 3)), np.nan
     if sighted := [light for light in lights if light.sighting]:
-        seen = pd.DataFrame([_patch_colours(light, has_background).ravel() for light in sighted])
+        seen = pd.DataFrame([light.patch_colours.ravel() for light in sighted])
         mostly_clipped = np.mean([light.clipped for light in sighted], axis=0) > 0.5
         colours = np.where(mostly_clipped, np.nan, seen.median().to_numpy().reshape(-1, 3))
         px_per_unit = np.median([light.sighting.px_per_unit for light in lights if light.sighting])
@@ -105,8 +122,9 @@ def series_standard(lights: Sequence[Light], reference: Reference | None, recipe
 
 def plan_correction(light: Light, standard: Standard) -> Correction:
     """Decide how to correct a photo, and whether the result can be trusted."""
-    has_background = standard.background is not None
-    gain = light.gain if has_background or light.background is None else np.ones_like(light.gain)
+    if standard.background is None:
+        light = light.without_background()
+    gain = light.gain
     # With no reference to tell the zoom, photos are taken to show the same field of view.
     zoom = standard.longer_side / light.longer_side
     if standard.reference is None:
@@ -115,13 +133,17 @@ def plan_correction(light: Light, standard: Standard) -> Correction:
     if light.sighting is None:
         return Correction(gain, UNCHANGED, zoom, False, nothing_used, 0, ["reference_lost"])
 
-    colours = _patch_colours(light, has_background)
+    colours = light.patch_colours
     seen, target, flags = np.where(light.clipped, np.nan, colours), standard.patch_colours, []
-    if standard.background is not None and light.background is not None:
-        seen, target = np.vstack([seen, light.background]), np.vstack([target, standard.background])
-    elif has_background:
-        flags.append("background_lost")
     tone = fit_tone(seen, target, with_gain=standard.recipe != "paper")
+    if standard.background is not None:
+        # Another tray, or none, must not be made to look like the series' own.
+        if light.background is not None and _is_near(tone(light.background), standard.background):
+            seen = np.vstack([seen, light.background])
+            target = np.vstack([target, standard.background])
+            tone = fit_tone(seen, target, with_gain=True)
+        else:
+            flags.append("background_lost")
     errors = np.nan_to_num(np.abs(tone(seen) - target)).max(axis=1)[: len(colours)]
     used = np.isfinite(colours[:, 0]) & (errors < _MAX_ERROR)
     fit = float(np.mean(used * (1 - (errors / _MAX_ERROR) ** 2)))
@@ -130,6 +152,10 @@ def plan_correction(light: Light, standard: Standard) -> Correction:
     flags += [] if used.all() else ["reference_partial"]
     zoom = standard.px_per_unit / light.sighting.px_per_unit
     return Correction(gain, tone, zoom, True, used, fit, flags)
+
+
+def _is_near(colour: Floats, other: Floats) -> bool:
+    return bool(np.abs(np.log(colour / other)).max() < _MAX_BACKGROUND_CHANGE)
 
 
 def _by_background(light: Light, standard: Standard, gain: Floats, zoom: float) -> Correction:
@@ -142,11 +168,3 @@ def _by_background(light: Light, standard: Standard, gain: Floats, zoom: float) 
         tone = Tone(np.asarray(cast), np.ones(3)) if trusted else UNCHANGED
         flags += [] if trusted else ["background_lost"]
     return Correction(gain, tone, zoom, trusted, np.zeros(0, bool), np.nan, flags)
-
-
-def _patch_colours(light: Light, series_has_background: bool) -> Floats:
-    """A stretch of sand in one reef photo is no background, so its gain is taken out again."""
-    if series_has_background or light.background is None or light.sighting is None:
-        return light.patch_colours
-    patches = light.sighting.patches.resized(THUMBNAIL_SIDE / light.longer_side)
-    return light.patch_colours / colours_at(light.gain, patches.centres)

@@ -49,10 +49,12 @@ def fit_tone(seen: Floats, target: Floats, *, with_gain: bool) -> Tone:
         log_gain, extra_gamma = np.linalg.solve(normal, weighted @ change).reshape(2, 3)
         return Tone(np.exp(log_gain), (1 + extra_gamma).clip(0.2, 5))
 
+    # Among a few colours, the odd one out cannot be told, and only a gross error is doubted.
+    tolerance = _ROBUST_LEVELS * (1 if len(seen) > 5 else 3)
     trust, prior = np.ones((len(seen), 1)), np.zeros((6, 6))
     for _ in range(8):
         squares = ((solve(trust, prior)(seen) - target) * known) ** 2
-        trust = 1 / (1 + squares.max(axis=1, keepdims=True) / _ROBUST_LEVELS**2) ** 2
+        trust = 1 / (1 + squares.max(axis=1, keepdims=True) / tolerance**2) ** 2
     # With no values to spare, the fit is exact and says nothing of the noise.
     spare = max(known.sum() - 6, 0) + 1
     noise = np.sum(trust * squares) / spare + (_USUAL_LEVELS / spare) ** 2
@@ -65,8 +67,8 @@ def apply_correction(photo: Rgb, gain: Floats, tone: Tone, out: Rgb) -> Rgb:
     levels = (np.arange(_LEVELS * _STEPS_PER_LEVEL) + 0.5) / _STEPS_PER_LEVEL
     curves = np.rint(tone(levels[:, None])).astype(np.uint8)
     rows = cv2.resize((gain * _STEPS_PER_LEVEL).astype(np.float32), (photo.shape[1], len(gain)))
-    flat = (array.reshape(len(array), -1) for array in (photo, rows, out))
-    _correct_rows(*flat, curves)
+    source, gains, target = (array.reshape(len(array), -1) for array in (photo, rows, out))
+    _correct_rows(source, gains, target, curves)
     return out
 
 

@@ -76,8 +76,8 @@ def list_photos(photos: Photos) -> dict[str, PhotoSource]:
             for name, photo in photos.items()
         }
     else:
-        paths = [photos] if isinstance(photos, str | Path) else list(photos)
-        paths = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
+        given = [photos] if isinstance(photos, str | Path) else list(photos)
+        paths = [Path(os.path.normpath(Path(path).absolute())) for path in given]
         files = sorted({file for path in paths for file in _files_in(path)})
         root = files and os.path.commonpath([p if p.is_dir() else p.parent for p in paths])
         found = {file.relative_to(str(root)).as_posix(): file for file in files}
@@ -161,7 +161,7 @@ def _pixels(image: Image.Image, transform: ImageCms.ImageCmsTransform | None = N
     for top in range(0, image.height, _STRIP_ROWS):
         strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
         strip = strip if strip.mode == "RGB" else strip.convert("RGB")
-        pixels[top : top + _STRIP_ROWS] = transform.apply(strip) if transform else strip
+        pixels[top : top + _STRIP_ROWS] = np.asarray(transform.apply(strip) if transform else strip)
     return pixels
 
 

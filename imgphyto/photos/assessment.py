@@ -125,7 +125,7 @@ def _without_each(
             f"The model was trained on {shots[0].name}, so it cannot be tested on it. "
             "Label another photo."
         )
-    stand_ins = {}
+    stand_ins: dict[str, PhotoModel] = {}
     for fold in range(min(_FOLDS, len(fingerprints))):
         held_out = fingerprints[fold::_FOLDS]
         rest = [photo for photo in examples if photo.fingerprint not in held_out]

@@ -103,7 +103,7 @@ def _look(shot: Shot, reference: Reference | None, recipe: str) -> tuple[Photo, 
     photo = read_photo(shot.source, shot.name)
     if shot.positions and reference is None:
         raise InputError(f"{shot.name} has positions of patches, but there is no reference.")
-    sighting = reference and sight_reference(shot, photo, reference)
+    sighting = sight_reference(shot, photo, reference) if reference else None
     return photo, read_light(photo.srgb, sighting, recipe)
 
 

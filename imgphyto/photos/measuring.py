@@ -29,7 +29,7 @@ _TABLES = ("photos", "specimens", "patches", "subjects", "groups")
 
 @dataclass(frozen=True)
 class Measurements:
-    """The tables of a run. `groups` is None unless asked for; `notes` tell of unmatched metadata."""
+    """A run's tables. `groups` is None unless asked for; `notes` tell of unmatched metadata."""
 
     photos: pd.DataFrame
     specimens: pd.DataFrame
@@ -67,8 +67,8 @@ def measure(
     writes = ("masks", "overlays", *(f"{name}.csv" for name in _TABLES))
     folder = None if output is None else RunFolder(output, shots, inputs, writes)
     model = PhotoModel.load(model)
-    names = [shot.name for shot in shots]
-    listing, notes = read_listing(names, metadata, pattern, subjects, subject_column)
+    sources = {shot.name: shot.source for shot in shots}
+    listing, notes = read_listing(sources, metadata, pattern, subjects, subject_column)
     listing = listing.rename(columns={name: f"metadata_{name}" for name in RESERVED})
     details = listing.drop(columns=["photo", "described"])
     by = [str(find_column(details, name, source="The metadata")) for name in as_names(by)]
@@ -98,7 +98,9 @@ def measure(
     )
     if folder:
         tables = {"metadata": metadata, "subjects": subjects, "positions": positions}
-        settings = {key: table_name(value) for key, value in tables.items() if value is not None}
+        settings: dict[str, object] = {
+            key: table_name(value) for key, value in tables.items() if value is not None
+        }
         settings |= {"pattern": pattern, "subject_column": subject_column, "order": order, "by": by}
         _write(done, model, folder.path, settings)
     return done

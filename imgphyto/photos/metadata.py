@@ -9,6 +9,7 @@ import pandas as pd
 
 from imgphyto.io.dates import parse_dates
 from imgphyto.io.label_tables import PHOTO_COLUMNS
+from imgphyto.io.photo_files import PhotoSource
 from imgphyto.io.tables import (
     Table,
     column_key,
@@ -17,7 +18,7 @@ from imgphyto.io.tables import (
     read_table,
     table_name,
 )
-from imgphyto.photos.shots import PhotoNames
+from imgphyto.photos.names import match_names
 from imgphyto.records.errors import InputError
 
 _SUBJECT_LISTS = ("subjects", "fragments", "specimens", "colonies", "samples")
@@ -27,7 +28,7 @@ _COUNTED_TIME = ("day", "week")
 
 
 def read_listing(
-    names: Sequence[str],
+    photos: Mapping[str, PhotoSource],
     metadata: Table | None,
     pattern: str | None,
     subjects: Table | None,
@@ -37,9 +38,10 @@ def read_listing(
 
     Also return notes on what did not match. The table comes before the pattern, column by column.
     """
-    listing, notes = pd.DataFrame({"photo": names}), []
-    sources = [] if metadata is None else [_from_table(metadata, names, subject_column, notes)]
-    sources += [] if pattern is None else [_from_names(pattern, names)]
+    listing = pd.DataFrame({"photo": list(photos)})
+    notes: list[str] = []
+    sources = [] if metadata is None else [_from_table(metadata, photos, subject_column, notes)]
+    sources += [] if pattern is None else [_from_names(pattern, list(photos))]
     for table in sources:
         known = set(map(column_key, listing.columns))
         new = [column for column in table.columns if column_key(column) not in known]
@@ -66,27 +68,19 @@ def with_dates(listing: pd.DataFrame, taken: Mapping[str, str | None]) -> tuple[
 
 
 def _from_table(
-    source: Table, names: Sequence[str], subject_column: str | None, notes: list[str]
+    source: Table, photos: Mapping[str, PhotoSource], subject_column: str | None, notes: list[str]
 ) -> pd.DataFrame:
     name = table_name(source)
     subject_names = (subject_column,) if subject_column else _SUBJECT_COLUMNS
     table = read_table(source, text=(*PHOTO_COLUMNS, *subject_names, *_DATE_COLUMNS))
     written = table.pop(find_column(table, *PHOTO_COLUMNS, source=name)).fillna("")
-    matches = list(map(PhotoNames(names).matches, written))
-    for text, found in zip(written, matches, strict=True):
+    matches = match_names(written, photos)
+    for text, found in matches.items():
         if len(found) > 1:
             raise InputError(f"{name}: {text} could be {' or '.join(found)}. Add its folder.")
-    table.insert(0, "photo", [found[0] if found else None for found in matches])
+    table.insert(0, "photo", [next(iter(matches[text]), None) for text in written])
     if table["photo"].isna().all():
-        raise InputError(f"{name} names none of these photos, such as {names[0]}.")
-    # With one folder of a series given, the other folders' rows may hold the same file names.
-    for photo, texts in written.groupby(table["photo"]):
-        folders = {PurePosixPath(text.replace("\\", "/")).parent for text in texts}
-        if len(folders) > 1:
-            raise InputError(
-                f"{name}: {' and '.join(texts.unique()[:2])} could both be {photo}. "
-                "Give the folder that holds both."
-            )
+        raise InputError(f"{name} names none of these photos, such as {next(iter(photos))}.")
     if absent := written[table["photo"].isna()].unique().tolist():
         notes.append(
             f"{name} lists {len(absent)} photos that were not given, such as {absent[0]!r}."
@@ -131,9 +125,12 @@ def _tidy(table: pd.DataFrame, source: str) -> pd.DataFrame:
         table["date"] = parse_dates(table["date"], source=source)
     elif counted := [column for column in _COUNTED_TIME if column in table]:
         table[counted[0]] = column_numbers(table, counted[0], source=source)
-    if "subject" not in table:
-        return table.drop_duplicates()
-    return table.explode("subject").astype({"subject": "str"}).drop_duplicates(["photo", "subject"])
+    if "subject" in table:
+        table = table.explode("subject").astype({"subject": "str"})
+    table = table.drop_duplicates()
+    if len(twice := table[table.duplicated([key for key in ("photo", "subject") if key in table])]):
+        raise InputError(f"{source} has rows for {twice['photo'].iloc[0]} that differ. Keep one.")
+    return table
 
 
 def _split(cell: str, is_list: bool) -> list[str]:

@@ -40,7 +40,7 @@ def measure_photo(shot: Shot, model: PhotoModel, folder: RunFolder | None = None
     if folder is not None:
         write_mask(mask, folder.picture("masks", shot.name, ".png"), PALETTE)
         overlay = draw_overlay(
-            corrected.pixels, mask, sighting and sighting.patches, correction.used
+            corrected.pixels, mask, sighting.patches if sighting else None, correction.used
         )
         write_picture(overlay, folder.picture("overlays", shot.name, ".jpg"))
     return PhotoMeasures(

@@ -16,8 +16,9 @@ from imgphyto.io.labels import read_labels
 from imgphyto.io.photo_files import Photo, read_photo
 from imgphyto.io.reference_table import as_patches, is_design, read_design
 from imgphyto.io.tables import Table, column_numbers, find_column, read_table, table_name
+from imgphyto.photos.names import match_names
 from imgphyto.photos.placement import upright_points
-from imgphyto.photos.shots import PhotoNames, Shot
+from imgphyto.photos.shots import Shot
 from imgphyto.records.errors import InputError
 from imgphyto.records.marks import Mark
 from imgphyto.records.reference import Patches, Reference, Sighting
@@ -87,13 +88,14 @@ def _from_marks(
     marks: list[Mark], widths_mm: np.ndarray | None, shots: Sequence[Shot], name: str
 ) -> Reference:
     written = sorted({mark.photo for mark in marks})
-    found = PhotoNames(shot.name for shot in shots).matches(written[0])
+    sources = {shot.name: shot.source for shot in shots}
+    found = match_names(written, sources)[written[0]]
     if len(written) > 1 or len(found) != 1:
         raise InputError(
             f"{name} must mark the patches on exactly one of the photos, but names "
             f"{', '.join(written[:3])}."
         )
-    photo = read_photo(next(shot.source for shot in shots if shot.name == found[0]), found[0])
+    photo = read_photo(sources[found[0]], found[0])
     drawn = _as_drawn(marks, photo)
     patches = snap_to_patches(photo.srgb, drawn)
     colours, even = read_patches(photo.srgb, patches)

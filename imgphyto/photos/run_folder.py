@@ -46,7 +46,7 @@ class RunFolder:
         write_run_record(self.path, {"finished": False})
 
     def picture(self, kind: str, photo: str, suffix: str) -> Path:
-        """The photo's own name with a new suffix, or with both if two photos differ only in that."""
+        """The photo's name with a new suffix, or with both if two photos differ only in that."""
         name = photo if _stem(photo).casefold() in self._shared_stems else _stem(photo)
         return self.path / kind / (name + suffix)
 

@@ -20,14 +20,15 @@ from imgphyto.photos.pooling import (
 from imgphyto.segment.specimens import MEANS
 
 _PHOTO_FACTS = ["corrected", "zoom", "fit", "flags"]
+# Metadata columns with these names are renamed, so that they cannot replace a result.
 RESERVED = {
-    *MEASURES, *COLOURS, *MEANS, *_PHOTO_FACTS, "class", "class_index", "body", "field_px", "specimen",
-    "specimens", "subjects", "views", "first_date", "matched", "undated",
+    *MEASURES, *COLOURS, *MEANS, *_PHOTO_FACTS, "class", "class_index", "body", "field_px",
+    "specimen", "specimens", "subjects", "views", "first_date", "first_size", "matched", "undated",
 }  # fmt: skip
 
 
 class Series:
-    """`listing` has a row for each photo and subject, and its column `clock` orders them in time."""
+    """`listing` has a row for each photo and subject, and its column `clock` gives the time."""
 
     def __init__(
         self,
@@ -136,14 +137,12 @@ def _matched(
     undescribed = set(listing["photo"][~listing["described"]])
     facts, owners = [], []
     for result in results:
-        subjects, flags = listed.get(result.name), list(result.flags)
-        matched = match_subjects(result.specimens, subjects, order) if subjects else None
-        differs = bool(subjects) and matched is None
-        flags += ["count_differs"] * (differs and "skipped" not in flags)
-        flags += ["no_metadata"] * (result.name in undescribed)
+        subjects = [] if "skipped" in result.flags else listed.get(result.name, [])
+        matched, doubts = match_subjects(result.specimens, subjects, order)
+        flags = result.flags + doubts + ["no_metadata"] * (result.name in undescribed)
         own = (result.field_px, result.corrected, result.zoom, result.fit)
-        facts.append((result.name, not differs, *own, " ".join(flags)))
-        owners += [(result.name, subject) for subject in matched or [None] * len(result.specimens)]
+        facts.append((result.name, not doubts, *own, " ".join(flags)))
+        owners += [(result.name, subject) for subject in matched]
     specimens = pd.concat([result.specimens for result in results], ignore_index=True)
     specimens[["photo", "subject"]] = pd.DataFrame(
         owners, columns=["photo", "subject"], dtype="str"

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Rgb = NDArray[np.uint8]
-Floats = NDArray[np.float64]
+# A photo is uint8, shaped (height, width, 3). OpenCV's type stubs do not carry a dtype through.
+Rgb = np.ndarray
+Floats = np.ndarray
 Flags = NDArray[np.bool_]
 
 _TURN = np.exp(2j * np.pi * np.arange(32) / 32)

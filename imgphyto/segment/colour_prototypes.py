@@ -75,6 +75,7 @@ def _nearest_class(
     """Search once for each colour that occurs, and remember the answer, plus one, in a table."""
     known = np.zeros(1 << 24, np.uint8)
     distances = np.empty(len(classes), np.float32)
+    bits = distances.view(np.int32)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             red, green, blue = photo[y, x, 0], photo[y, x, 1], photo[y, x, 2]
@@ -85,5 +86,10 @@ def _nearest_class(
                     place = red * metric[0, axis] + green * metric[1, axis] + blue * metric[2, axis]
                     for i in range(len(classes)):
                         distances[i] += (channels[axis, i] - place) ** 2
-                known[key] = classes[distances.argmin()] + 1
+                # Positive floats sort like their bits. With the class in the lowest byte, a plain
+                # minimum finds it, and that vectorises where argmin does not.
+                best = np.int32(0x7FFFFFFF)
+                for i in range(len(classes)):
+                    best = min(best, np.int32(bits[i] & ~0xFF | classes[i]))
+                known[key] = (best & 0xFF) + 1
             out[y, x] = known[key] - 1

@@ -69,15 +69,12 @@ def by_vote(prototypes: Floats, colours: Floats, classes: np.ndarray) -> np.ndar
     """Give each prototype to the class with most labels in it, so that no 20% is left out.
 
     One without labels follows the nearest labelled colour, if it lies within that colour's
-    margin: half the way to another class. Colours far from every label are background.
+    margin: half the way to the background's. So colours far from every label are background.
     """
     votes = _votes(prototypes, colours, classes)
     distance, nearest = KDTree(colours).query(prototypes)
-    margin = np.empty(len(prototypes))
-    for index in np.unique(classes[nearest]):
-        own = classes[nearest] == index
-        margin[own] = KDTree(colours[classes != index]).query(colours[nearest[own]])[0] / 2
-    guess = np.where((distance < margin) | classes.all(), classes[nearest], 0)
+    margin = KDTree(colours[classes == 0]).query(colours[nearest])[0] / 2
+    guess = np.where(distance < margin, classes[nearest], 0)
     return np.where(votes.any(axis=0), votes.argmax(axis=0), guess)
 
 

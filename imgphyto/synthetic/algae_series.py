@@ -78,7 +78,7 @@ def algae_series(weeks: int = 7, *, width: int = 1200, seed: int = 0) -> Iterato
 def _draw_alga(
     photo: Rgb, centre: Floats, area_px: float, hue: float, random: np.random.Generator
 ) -> None:
-    """A five-lobed crust, mottled in brightness alone. It holds the pixels whose centres it covers."""
+    """A five-lobed crust, mottled in brightness alone."""
     radius = np.sqrt(area_px / (np.pi * (1 + _LOBES**2 / 2)))
     reach = radius * (1 + _LOBES) + 1
     (left, top), (right, bottom) = (centre - reach).astype(int), (centre + reach).astype(int)

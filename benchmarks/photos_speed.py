@@ -1,0 +1,123 @@
+"""Time from JPEG to mask and measures, against decoding alone and the recipe written with SciPy.
+
+python -m benchmarks.photos_speed [--literal] [--memory]
+
+The photo is a real one from the bleaching series, resized to the paper's 3456 x 2592.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy import ndimage
+from scipy.cluster.vq import vq
+
+from benchmarks.photos_bleaching import MARKS
+from imgphyto import photos
+from imgphyto.batch.runner import one_thread
+from imgphyto.correct.layout import covered_by
+from imgphyto.photos.correction import correct_photo
+from imgphyto.photos.one_photo import measure_photo
+from imgphyto.photos.shots import Shot
+
+PEAK_MEMORY = """
+import resource, sys
+from imgphyto import photos
+photos.measure(sys.argv[1], sys.argv[2], sys.argv[3], workers=1)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+"""
+
+
+def seconds(function, repeats=7):
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function()
+        times.append(time.process_time() - start)
+    return np.median(times)
+
+
+def literal_mask(path, model, corrected):
+    """The paper's steps at full size. The reference's place and the gammas are not counted."""
+    linear = (np.asarray(Image.open(path)) / 255) ** 2.2
+    sigma = 0.093 * max(linear.shape)
+    lit = (linear / (2 * ndimage.gaussian_filter(linear, (sigma, sigma, 0)))) ** (1 / 2.2)
+    pixels = np.rint(255 * lit.clip(0, 1) ** corrected.correction.tone.gamma).astype(np.uint8)
+    medians = ndimage.median_filter(pixels, (11, 11, 1))
+    nearest, _ = vq(medians.reshape(-1, 3).astype(float), model.segmenter.prototypes)
+    mask = model.segmenter.prototype_classes[nearest].reshape(pixels.shape[:2]) == 1
+    mask = ndimage.binary_opening(mask, np.ones((10, 10)))
+    return mask & ~covered_by(corrected.light.sighting.patches, mask.shape)
+
+
+def full_size_series(data, folder):
+    """The labelled photos, enlarged to the paper's size, and a camera original shrunk to it."""
+    for name in {line.split(",")[0] for line in (MARKS / "labels.csv").read_text().split()[1:]}:
+        Image.open(data / "images" / name).resize((2592, 3456)).save(folder / name, quality=92)
+    path = folder / "original.jpg"
+    original = Image.open(data / "originals" / "20180803_Day1_1097_1090_front.jpg")
+    original.resize((2592, 3456), Image.Resampling.LANCZOS).save(path, quality=92)
+    return path
+
+
+def enlarged(name):
+    table = pd.read_csv(MARKS / name)
+    return table.apply(lambda column: column * 3456 / 1008 if column.dtype == int else column)
+
+
+def main(options):
+    data = Path(os.environ["IMGPHYTO_DATA"]) / "photos" / "bleaching"
+    with tempfile.TemporaryDirectory() as scratch, one_thread():
+        series, output = Path(scratch) / "series", Path(scratch) / "results"
+        series.mkdir()
+        path = full_size_series(data, series)
+        shot = Shot(path.name, path)
+        decoding = min(
+            seconds(lambda: Image.open(path).load()), seconds(lambda: cv2.imread(str(path)))
+        )
+        print(f"Decoding: {decoding:.3f} s")
+        for recipe in ("fast", "paper"):
+            model = photos.train(
+                series,
+                enlarged("labels.csv"),
+                recipe=recipe,
+                reference=enlarged("tape.csv"),
+                workers=1,
+            )
+            ours = seconds(lambda model=model: measure_photo(shot, model))
+            whole = seconds(lambda model=model: photos.measure(path, model, output, workers=1))
+            print(
+                f"{recipe}: {ours:.3f} s, {ours / decoding:.1f} x decoding; "
+                f"with mask, overlay and tables written {whole:.3f} s, {whole / decoding:.1f} x"
+            )
+        if "--literal" in options:
+            corrected, start = correct_photo(shot, model.standard), time.process_time()
+            slow = literal_mask(path, model, corrected)
+            literal, quick = time.process_time() - start, model.mask(corrected)[0] == 1
+            iou = np.sum(slow & quick) / np.sum(slow | quick)
+            print(f"SciPy: {literal:.0f} s, {literal / ours:.0f} x ours; mask IoU {iou:.4f}")
+        if "--memory" in options:
+            print(f"Peak at 45 megapixels: {peak_megabytes(data, model, Path(scratch))} MB")
+
+
+def peak_megabytes(data, model, folder):
+    """The worst case: a wide-gamut profile to convert, and an EXIF rotation to undo."""
+    original = Image.open(data / "originals" / "20180815_Day13_1097_1090_front.jpg")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    large = original.transpose(Image.Transpose.ROTATE_90).resize((7748, 5811))
+    large.save(folder / "large.jpg", exif=exif, icc_profile=original.info["icc_profile"])
+    model.save(folder / "model")
+    paths = [folder / "large.jpg", folder / "model", folder / "large"]
+    return int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *paths]))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

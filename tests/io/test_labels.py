@@ -1,0 +1,114 @@
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from pytest import approx
+
+from imgphyto.io.labels import read_labels
+from imgphyto.records.errors import InputError
+
+
+def written(folder, name, content):
+    (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    return folder / name
+
+
+def boxes(marks):
+    return np.array([[*mark.points.min(axis=0), *mark.points.max(axis=0)] for mark in marks])
+
+
+def coco(*annotations):
+    return {
+        "images": [{"id": 4, "file_name": "a.jpg", "width": 10, "height": 5}],
+        "categories": [{"id": 9, "name": "alga"}],
+        "annotations": [{"image_id": 4, "category_id": 9} | item for item in annotations],
+    }
+
+
+def test_a_plain_table_holds_every_shape(tmp_path):
+    text = (
+        "Photo;Class;X;Y;Width;Height;Radius;Points\n"
+        "a.jpg;007;1,5;2;;;;\na.jpg;b;10;20;5;6;;\na.jpg;b;10;20;;;3;\na.jpg;b;;;;;;0 0 9 0 4 7\n"
+    )
+    marks = read_labels(written(tmp_path, "labels.csv", text))
+    assert [mark.shape for mark in marks] == ["point", "polygon", "ellipse", "polygon"]
+    assert marks[0].label == "007"
+    assert boxes(marks) == approx(
+        np.array([[1.5, 2, 1.5, 2], [10, 20, 15, 26], [7, 17, 13, 23], [0, 0, 9, 7]])
+    )
+
+
+@pytest.mark.parametrize("ends", ["0,5,20,5,10,1,10,9", "0,5,10,1,20,5,10,9"])
+def test_a_biigle_zip_of_several_tables(ends, tmp_path):
+    header = "label_name,filename,shape_name,points\n"
+    with zipfile.ZipFile(tmp_path / "report.zip", "w") as report:
+        report.writestr("1.csv", f'{header}live,a.jpg,Circle,"[5,6,2]"\nlive,a.jpg,WholeFrame,[]\n')
+        report.writestr("2.csv", f'{header}dead,a.jpg,Ellipse,"[{ends}]"\n')
+    assert boxes(read_labels(tmp_path / "report.zip")) == approx(
+        np.array([[3, 4, 7, 8], [0, 1, 20, 9]])
+    )
+
+
+def test_coralnets_rows_are_y_and_its_robot_is_not_believed(tmp_path):
+    text = "Name,Row,Column,Label code,Annotator\na.jpg,1,2,CCA,Imported\na.jpg,3,4,Sand,robot\n"
+    [mark] = read_labels(written(tmp_path, "annotations.csv", text))
+    assert (mark.label, mark.points.tolist()) == ("CCA", [[2, 1]])
+
+
+@pytest.mark.parametrize("counts", [[6, 35, 5, 2, 2], "6S15oNM"])
+def test_coco_run_lengths(counts, tmp_path):
+    content = coco({"segmentation": {"counts": counts, "size": [5, 10]}})
+    [mark] = read_labels(written(tmp_path, "coco.json", content))
+    assert np.flatnonzero(mark.mask().T).tolist() == [*range(6, 41), 46, 47]
+
+
+def test_coco_polygons_and_boxes(tmp_path):
+    content = coco(
+        {"segmentation": [[0, 0, 4, 0, 2, 3]]}, {"segmentation": [], "bbox": [1, 2, 3, 1]}
+    )
+    assert boxes(read_labels(written(tmp_path, "coco.json", content))).tolist() == [
+        [0, 0, 4, 3],
+        [1, 2, 4, 3],
+    ]
+
+
+def test_mask_values_are_named_by_a_legend(tmp_path):
+    Image.fromarray(np.array([[[0, 0, 0], [255, 0, 16]]], np.uint8)).save(tmp_path / "a.png")
+    assert [mark.label for mark in read_labels(tmp_path)] == ["background", "#ff0010"]
+    written(tmp_path, "classes.csv", "value,class\n#FF0010,coral\n")
+    [mark] = read_labels(tmp_path)
+    assert (mark.label, mark.mask().tolist()) == ("coral", [[False, True]])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "photo,label,x,y\na.jpg,b,1,2\na.jpg,b,3,\n", "row 2 below the header: x or y"),
+        ("a.csv", "photo,label,x,y\na.jpg,,1,2\n", "the label is missing"),
+        ("a.csv", "photo,label,x,y,shape\na.jpg,b,1,2,circle\n", "a circle with a radius"),
+        ("a.csv", "photo,x,y\na.jpg,1,2\n", "no column 'label'"),
+        ("a.json", '{"images": []}', "it has no 'categories'"),
+        ("a.json", '{"shapes": [', "not a LabelMe or COCO file"),
+        ("a.cpc", '"c","a.jpg",9,9,1,1\n0,0\n0,0\n0,0\n0,0\n2\n1,1\n2,2\n"1","A"\n', "cut short"),
+        ("a.zip", "PK", "not a whole zip"),
+    ],
+)
+def test_bad_files_are_explained(name, content, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read_labels(written(tmp_path, name, content))
+
+
+@pytest.mark.parametrize(
+    ("path", "count"),
+    [
+        ("annotations/biigle", 619 + 2026 + 193),
+        ("annotations/cpce/T01d_121210_01.cpc", 25),
+        ("annotations/labelme", 8),
+        ("moorea/pole1-2.csv", 1600),
+        ("mosaics/labels/original_1.png", 10),
+    ],
+)
+def test_real_files(real_data, path, count):
+    assert len(read_labels(real_data / "photos" / path)) == count

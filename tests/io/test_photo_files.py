@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+
+from imgphyto.io.photo_files import list_photos, read_photo
+from imgphyto.records.errors import InputError
+
+
+def profile_with_red_and_blue_swapped():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    return swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
+
+
+def test_a_profile_is_honoured_and_the_stored_values_kept(tmp_path):
+    image = Image.new("RGB", (20, 100), (200, 90, 30))
+    image.save(tmp_path / "a.png", icc_profile=profile_with_red_and_blue_swapped())
+    photo = read_photo(tmp_path / "a.png", "a.png")
+    assert photo.stored[-1, -1].tolist() == [200, 90, 30]
+    assert photo.srgb[-1, -1].tolist() == pytest.approx([30, 90, 200], abs=1)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
+def test_a_turned_photo_is_read_upright_once(suffix, tmp_path):
+    image, exif = Image.new("RGB", (64, 32)), Image.Exif()
+    image.paste((255, 255, 255), (0, 0, 16, 16))
+    exif[0x0112] = 6
+    image.save(tmp_path / f"a{suffix}", exif=exif)
+    photo = read_photo(tmp_path / f"a{suffix}", "a")
+    assert (photo.size, photo.stored_size) == ((32, 64), (64, 32))
+    assert photo.stored[4, 28, 0] > 250
+
+
+def test_the_date_is_when_the_photo_was_taken(tmp_path):
+    exif = Image.Exif()
+    exif[0x0132] = "2025:01:01 00:00:00"
+    exif.get_ifd(0x8769)[0x9003] = "2024:05:31 10:00:00"
+    Image.new("RGB", (20, 20)).save(tmp_path / "a.jpg", exif=exif)
+    assert read_photo(tmp_path / "a.jpg", "a").taken == "2024:05:31 10:00:00"
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "message"),
+    [
+        (Image.new("I;16", (20, 20)), {}, "Save it as an RGB photo"),
+        (Image.new("RGB", (20, 4)), {}, "at least 16"),
+        (Image.new("RGB", (20, 20)), {"icc_profile": b"torn"}, "damaged colour profile"),
+    ],
+)
+def test_unfit_photos_are_explained(image, options, message, tmp_path):
+    image.save(tmp_path / "a.png", **options)
+    with pytest.raises(InputError, match=message):
+        read_photo(tmp_path / "a.png", "a.png")
+
+
+def test_a_float_array_is_refused():
+    with pytest.raises(InputError, match="uint8"):
+        read_photo(np.zeros((20, 20, 3)), "a")
+
+
+def test_photos_are_named_by_their_path_below_the_folder(tmp_path):
+    for name in ("w1/a.JPG", "w2/a.jpg", "w2/._a.jpg", "w2/notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert list(list_photos(tmp_path)) == ["w1/a.JPG", "w2/a.jpg"]
+    assert list(list_photos([tmp_path / "w2", tmp_path / "w1"])) == ["w1/a.JPG", "w2/a.jpg"]
+    with pytest.raises(InputError, match="does not exist"):
+        list_photos(tmp_path / "w3")

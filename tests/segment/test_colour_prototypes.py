@@ -1,0 +1,53 @@
+import cv2
+import numpy as np
+import pytest
+from scipy import ndimage
+from scipy.cluster.vq import vq
+
+from imgphyto.segment.colour_prototypes import PrototypeSegmenter, open_classes
+from imgphyto.segment.prototype_classes import by_ranking, by_vote
+
+
+def test_the_mask_is_that_of_the_recipe_written_literally():
+    random = np.random.default_rng(0)
+    photo = cv2.resize(random.integers(0, 256, (3, 4, 3), np.uint8), (320, 240))
+    photo = (photo + random.normal(0, 4, photo.shape)).clip(0, 255).astype(np.uint8)
+    prototypes = random.uniform(0, 255, (161, 3))
+    classes = (prototypes[:, 0] > 120).astype(int)
+    medians = ndimage.median_filter(photo, (11, 11, 1)).reshape(-1, 3).astype(float)
+    literal = classes[vq(medians, prototypes)[0]].reshape(240, 320)
+    literal = ndimage.binary_opening(literal, np.ones((10, 10)))
+    ours = PrototypeSegmenter(np.eye(3), prototypes, classes).segment(photo, 1) == 1
+    assert (ours & literal).sum() / (ours | literal).sum() > 0.98
+
+
+@pytest.mark.parametrize("side", [3, 10])
+def test_opening_is_scipys(side):
+    blobs = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=(100, 100)), 5) > 0
+    blobs = np.pad(blobs, 10)
+    expected = ndimage.binary_opening(blobs, np.ones((side, side)))
+    assert np.array_equal(open_classes(blobs.astype(np.uint8), side), expected)
+
+
+def test_a_speck_of_one_class_in_another_leaves_no_hole():
+    classes = np.zeros((80, 80), np.uint8)
+    classes[10:60, 10:60] = 2
+    expected = classes.copy()
+    classes[30:34, 30:34] = classes[70:74, 70:74] = 1
+    assert np.array_equal(open_classes(classes, 10), expected)
+
+
+def greys(*levels):
+    return np.repeat(np.array(levels, float)[:, None], 3, axis=1)
+
+
+def test_ranking_takes_the_purest_prototypes_up_to_80_percent():
+    prototypes = greys(0, 50, 100, 150)
+    labelled = np.repeat(prototypes, [5, 2, 2, 1], axis=0)
+    scene = np.repeat(prototypes, [50, 10, 1000, 20], axis=0)
+    assert by_ranking(prototypes, labelled, np.ones(10, int), scene).tolist() == [1, 1, 0, 1]
+
+
+def test_voting_fills_the_margin_around_a_label_and_no_more():
+    prototypes = greys(10, 70, 100, 140, 160, 200)
+    assert by_vote(prototypes, greys(100, 200), np.array([1, 0])).tolist() == [0, 1, 1, 1, 0, 0]
