@@ -1,1 +1,1 @@
-"""Tables and arrays turned into figures."""
+"""Tables and arrays turned into figures and self-contained pages."""

@@ -1,0 +1,65 @@
+// What every interactive page shares. Users' text reaches a page only as text nodes.
+"use strict";
+
+const imgphyto = {
+  /** Call `draw(root, data)` for each block that Python made as `Widget(name, data)`. */
+  widget(name, draw) {
+    for (const root of document.querySelectorAll(`[data-widget="${name}"]`)) {
+      const data = JSON.parse(root.firstElementChild.textContent);
+      root.replaceChildren();
+      draw(root, data);
+    }
+  },
+
+  /** Make an element, as in `element("button", { className: "primary", onclick }, "Save")`. */
+  element(tag, properties = {}, ...children) {
+    const made = Object.assign(document.createElement(tag), properties);
+    made.append(...children);
+    return made;
+  },
+
+  /** Download `rows`, an array of arrays, as a CSV table that spreadsheets read as data. */
+  saveTable(fileName, columns, rows) {
+    // The same rule as io/table_writer.py, so that the table reader gives the text back.
+    const formula = /^([=@\t\r]|[+-].*[^\d.])/;
+    const cell = (value) =>
+      typeof value === "string"
+        ? `"${formula.test(value) ? "'" : ""}${value.replaceAll('"', '""')}"`
+        : (value ?? "");
+    const lines = [columns, ...rows].map((row) => `${row.map(cell).join(",")}\r\n`);
+    // Without the byte order mark, Excel garbles letters outside ASCII.
+    const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
+    imgphyto.element("a", { href, download: fileName }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  },
+
+  /**
+   * Keep a JSON value in the browser, so that work survives closing the tab.
+   * All pages on a disk share one store, so `key` must say which items the work is about.
+   * `onChange(value)` is called when another tab saves under the same key.
+   */
+  keptWork(key, onChange) {
+    const name = `imgphyto:${key}`;
+    const warning = imgphyto.element(
+      "p",
+      { className: "notice", role: "alert" },
+      "This browser is not keeping your work. Save the table before you close the tab.",
+    );
+    const attempt = (action) => {
+      try {
+        return action();
+      } catch {
+        document.querySelector("main").prepend(warning);
+        window.onbeforeunload = (event) => event.preventDefault();
+        return null;
+      }
+    };
+    addEventListener("storage", (event) => {
+      if (event.key === name && event.newValue) onChange?.(JSON.parse(event.newValue));
+    });
+    return {
+      load: () => attempt(() => JSON.parse(localStorage.getItem(name))),
+      save: (value) => attempt(() => localStorage.setItem(name, JSON.stringify(value))),
+    };
+  },
+};

@@ -1,0 +1,146 @@
+"""The one page template: a title and sections, as one HTML file that needs no network.
+
+This module does not import matplotlib, so a page without figures costs little.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import jinja2
+import pandas as pd
+from markupsafe import Markup
+
+from imgphyto import __version__
+from imgphyto.io.atomic import refuse_overwriting_input, whole_file
+from imgphyto.records.errors import InputError
+from imgphyto.report.embedding import cell_text, figure_uri
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+REPORT_NAME = "report.html"
+_ASSETS = Path(__file__).parent / "assets"
+_ROWS_ON_A_PAGE, _ROWS_IN_A_NOTEBOOK = 500, 12
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image, as `embedding.picture_uri` gives it. `width` is in CSS pixels."""
+
+    uri: str
+    caption: str = ""
+    width: int | None = None
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Pictures side by side, wrapped to the page's width."""
+
+    pictures: Sequence[Picture]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that the reader must not miss."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Links:
+    """Links to other files: each label with its path from the page's folder."""
+
+    paths: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Widget:
+    """An interactive block, drawn by the script that calls `imgphyto.widget(name, draw)`.
+
+    The page inlines `assets/<name>.js` and `assets/<name>.css`, after the files of `assets/`
+    named in `needs`. `data` is plain JSON, without NaN; `draw(root, data)` receives it.
+    """
+
+    name: str
+    data: Any
+    needs: Sequence[str] = ()
+
+
+# A string is a paragraph, and a mapping is a row of labelled facts.
+Block: TypeAlias = (
+    "str | Mapping[str, Any] | pd.DataFrame | Figure | Gallery | Notice | Links | Widget"
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks under a heading. One without blocks is left out; a `folded` one opens on a click."""
+
+    title: str
+    blocks: Sequence[Block]
+    folded: bool = False
+
+
+def write_page(path: str | Path, title: str, sections: Iterable[Section]) -> Path:
+    """Write a page, whole or not at all. Tables show their first 500 rows, without the index."""
+    path = check_page_path(path)
+    shown = [section for section in sections if section.blocks]
+    widgets = [block for part in shown for block in part.blocks if isinstance(block, Widget)]
+    files = ["page.css", "page.js"] if widgets else ["page.css"]
+    for widget in widgets:
+        files += [*widget.needs, f"{widget.name}.css", f"{widget.name}.js"]
+    page = _templates().get_template("page.html")
+    text = page.render(
+        title=title,
+        sections=shown,
+        styles=_inline(files, ".css"),
+        scripts=_inline(files, ".js"),
+        rows=_ROWS_ON_A_PAGE,
+        version=__version__,
+    )
+    with whole_file(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="replace")
+    return path
+
+
+def check_page_path(path: str | Path, *inputs: object) -> Path:
+    """Refuse a name that is no page's, or is an input's. Call it before any long work."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} must end in .html.")
+    refuse_overwriting_input(path, *inputs)
+    return Path(path)
+
+
+def summary_html(title: str, *blocks: Block) -> str:
+    """Return what a `_repr_html_` shows: a title, then facts, text and the heads of tables."""
+    summary = _templates().get_template("summary.html")
+    return summary.render(title=title, blocks=blocks, rows=_ROWS_IN_A_NOTEBOOK)
+
+
+def _inline(files: Iterable[str], suffix: str) -> list[Markup]:
+    names = [name for name in dict.fromkeys(files) if name.endswith(suffix)]
+    return [Markup((_ASSETS / name).read_text(encoding="utf-8")) for name in names]
+
+
+def _kind(block: Block) -> str:
+    if isinstance(block, Gallery | Notice | Links | Widget):
+        return type(block).__name__.lower()
+    kinds = ((str, "text"), (pd.DataFrame, "table"), (Mapping, "facts"))
+    return next((name for kind, name in kinds if isinstance(block, kind)), "figure")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_ASSETS),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(kind=_kind, cell=cell_text, figure_uri=figure_uri)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return templates

@@ -1,0 +1,94 @@
+import base64
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from imgphyto.records.errors import InputError
+from imgphyto.report.embedding import cell_text, picture_uri
+from imgphyto.report.page import Gallery, Links, Notice, Picture, Section, summary_html, write_page
+from imgphyto.report.style import new_figure, plain
+
+NAMES = ["<b>bold</b>", "a \"b\" 'c' & d", "珪藻", r"$\alpha$ costs $5", "_first"]
+
+
+def named_figure():
+    figure, axes = new_figure()
+    for name in NAMES:
+        axes.plot([0, 1], label=plain(name))
+    axes.legend()
+    return figure
+
+
+def test_every_block_shows_names_as_text(tmp_path, open_page):
+    name = "</title></script><b>\"珪藻\" & 'co'</b>"
+    picture = Picture(picture_uri(np.zeros((40, 80), np.uint8), longest_side=20), name)
+    table = pd.DataFrame({name: [name]})
+    blocks = [
+        name,
+        Notice(name),
+        {name: name},
+        table,
+        Gallery([picture]),
+        Links({name: "a b#.html"}),
+    ]
+    write_page(tmp_path / "a b#.html", "Linked", [])
+    tab = open_page(write_page(tmp_path / "page.html", name, [Section(name, blocks)]))
+    assert tab.title() == name
+    assert tab.locator("body").inner_text().count(name) == 10
+    assert tab.locator("b").count() == 0
+    assert tab.locator(".gallery img").evaluate("image => image.naturalWidth") == 20
+    tab.get_by_role("link").click()
+    tab.wait_for_url("**/a%20b%23.html")
+    assert tab.title() == "Linked"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_figure_keeps_names_as_they_were_typed(tmp_path, open_page):
+    tab = open_page(write_page(tmp_path / "page.html", "", [Section("", [named_figure()])]))
+    drawing = base64.b64decode(tab.locator(".figure").get_attribute("src").partition(",")[2])
+    texts = {text.lstrip("\u200b") for text in ElementTree.fromstring(drawing).itertext()}
+    assert texts >= set(NAMES)
+    assert tab.locator(".figure").evaluate("image => image.naturalWidth") > 600
+
+
+def test_the_same_figure_gives_the_same_bytes():
+    assert named_figure().svg() == named_figure().svg()
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (np.int64(1234567), "1,234,567"),
+        (np.float32(0.123456), "0.1235"),
+        (123456.7, "123,457"),
+        (np.nan, ""),
+        (pd.NaT, ""),
+        (np.True_, "yes"),
+        (pd.Timestamp("2024-05-01 08:07:56"), "2024-05-01 08:07"),
+    ],
+)
+def test_values_are_written_for_readers(value, text):
+    assert cell_text(value) == text
+
+
+def test_a_summary_says_that_it_cut_a_table_short():
+    summary = summary_html("<Model>", {"Images": 1200}, pd.DataFrame({"n": range(2000)}))
+    assert "&lt;Model&gt;" in summary
+    assert "The first 12 of 2,000 rows" in summary
+
+
+def test_a_page_never_replaces_a_table(tmp_path):
+    with pytest.raises(InputError, match=r"must end in \.html"):
+        write_page(tmp_path / "results.csv", "Results", [])
+
+
+def test_a_summary_needs_no_matplotlib():
+    script = (
+        "import sys; from imgphyto.report.page import summary_html; summary_html('A', {'b': 1});"
+        "sys.exit('matplotlib' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
