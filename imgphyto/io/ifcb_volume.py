@@ -93,6 +93,12 @@ def _contradicts(written: Times, counted: Times, adc: NDArray[np.float64], whole
         return False
     slack = _AGREEMENT * counted.run_s + _AGREEMENT_S
     busier = written.inhibit_s - counted.inhibit_s
+    if (
+        adc.shape[1] > _INHIBIT_TIME
+        and np.median(np.diff(adc[:, _INHIBIT_TIME])) > _STEP_RANGE_S[1]
+    ):
+        # A repair that threw most lines away is no evidence against the header.
+        busier = 0
     shares_offset = (
         "clock_offset" in counted.repairs
         and abs(written.run_s - adc[-1, _RUN_TIME]) < abs(written.run_s - counted.run_s)

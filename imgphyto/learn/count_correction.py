@@ -83,7 +83,7 @@ class ErrorRates:
         counts = np.maximum(counts, 0) * (counts.sum() / max(np.maximum(counts, 0).sum(), 1e-9))
         mean, variance = self.confidence
         spread = counts @ (variance * (1 + counts / np.maximum(self.examples, 1)))
-        return float((top_sum - counts @ mean) / np.sqrt(max(spread, 1e-6)))
+        return float((top_sum - counts @ mean) / np.sqrt(np.maximum(spread, 1e-6)))
 
 
 class Solow:

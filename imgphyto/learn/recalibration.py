@@ -5,7 +5,7 @@ of class j is (weight_j * score_j) ** power. Class 0 stands for all that the cla
 score for, and its log likelihood is linear in the scores.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,11 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from imgphyto.learn.count_likelihood import Likelihoods
+from imgphyto.learn.residual_confusion import ResidualConfusion
 from imgphyto.records.kernels import fast_kernel
 
 # Forests and rounded files give scores of exactly 0, which would rule a class out for good.
-_FLOORS = (1e-7, 1e-5, 1e-4, 1e-3, 1e-2)
+_FLOORS = (1e-7, 1e-4, 1e-3, 1e-2)
 # Standard deviations of the priors that hold a class with few examples near "no change".
 _BIAS_SD, _POWER_SD, _UNKNOWN_SD = 2.0, 1.0, 3.0
 _POWER_RANGE = (0.1, 5.0)
@@ -32,12 +33,15 @@ class Recalibration:
     power: float
     bias: NDArray[np.float64]
     unknown: NDArray[np.float64] | None
+    residual: ResidualConfusion | None = None
 
     @classmethod
     def fit(cls, scores: NDArray[np.floating], codes: NDArray[np.intp]) -> "Recalibration":
         """`codes` are the true classes, where class j + 1 has column j of `scores`."""
         fits = (_fit(scores.astype(float), codes, floor) for floor in _FLOORS)
-        return min(fits, key=lambda pair: pair[0])[1]
+        scaled = min(fits, key=lambda pair: pair[0])[1]
+        items = scaled.likelihoods(scores.astype(np.float32))
+        return replace(scaled, residual=ResidualConfusion.fit(items, codes, scores.shape[1] + 1))
 
     def likelihoods(self, scores: NDArray[np.float32]) -> Likelihoods:
         of_unknown = np.zeros(len(scores), np.float32)
@@ -52,7 +56,8 @@ class Recalibration:
             of_unknown,
             np.float32(_LEAST_RATIO ** (1 / self.power)),
         )
-        return Likelihoods(starts, classes, np.exp(np.log(ratios) * np.float32(self.power)))
+        items = Likelihoods(starts, classes, np.exp(np.log(ratios) * np.float32(self.power)))
+        return self.residual.apply(items) if self.residual else items
 
 
 def _fit(

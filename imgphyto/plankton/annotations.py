@@ -35,7 +35,7 @@ def read_annotations(inputs: Inputs, *, class_map: ClassMapSource = None) -> pd.
     if not tables:
         nothing = f"No .mat annotations or EcoTaxa exports were found in {items[0]}."
         raise InputError(skipped[0].reason if skipped else nothing)
-    table = pd.concat(tables, ignore_index=True).reindex(columns=_COLUMNS).fillna("")
+    table = pd.concat(tables, ignore_index=True).reindex(columns=_COLUMNS, fill_value="").fillna("")
     rename = ClassMap.load(class_map).rename
     table["class"] = table["class"].map({name: rename(name) for name in set(table["class"])})
     table = _once_each(table)

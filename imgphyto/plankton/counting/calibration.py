@@ -13,6 +13,7 @@ from imgphyto.io.model_store import load_model, model_hash, save_model
 from imgphyto.io.tables import Table
 from imgphyto.learn.count_correction import ErrorRates
 from imgphyto.learn.recalibration import Recalibration
+from imgphyto.learn.residual_confusion import ResidualConfusion
 from imgphyto.plankton.batches import warn_of
 from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.counting.examples import Examples, cross_validated, labelled_results
@@ -41,7 +42,8 @@ class Calibration:
     def load(cls, source: "str | Path | Calibration") -> "Calibration":
         if isinstance(source, Calibration):
             return source
-        loaded = load_model(source, kind=_KIND, types=(cls, ErrorRates, Recalibration, ClassMap))
+        types = (cls, ErrorRates, Recalibration, ResidualConfusion, ClassMap)
+        loaded = load_model(source, kind=_KIND, types=types)
         if not isinstance(loaded, cls) or vars(loaded).keys() != cls.__dataclass_fields__.keys():
             raise InputError(f"{source} is damaged: it holds no whole calibration.")
         return loaded

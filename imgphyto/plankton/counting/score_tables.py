@@ -113,7 +113,7 @@ def _by_sample(
         raise NotResults(f"{name} has neither a class column nor scores.")
     else:
         first, second = _labels(assigned if assigned is not None else best), _labels(best)
-        confidence = 1 if top is None else top.to_numpy(zero_copy_only=False)
+        confidence = np.nan if top is None else top.to_numpy(zero_copy_only=False)
         whole = from_labels(rows, first, first if second is None else second, confidence, rename)
     if (biovolume := column(_BIOVOLUME)) is not None and (
         diameter := column(_DIAMETER)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ class Scored:
     """`keys` are image numbers in a bin, or else ids. Negative numbers only count rows.
 
     `assigned` (after the tool's threshold) and `best` index `names`, whose first is always
-    `unclassified`. `scores`, if known, has a column for each of the others. `sizes` has the
-    equivalent diameter and the biovolume, in pixels.
+    `unclassified`. `top` is the best class's score, or NaN. `scores`, if known, has a column for
+    each of the other names. `sizes` has the equivalent diameter and the biovolume, in pixels.
     """
 
     sample: str
@@ -91,8 +92,7 @@ def from_scores(
             f"{source} has scores that are missing or outside 0 to 1. Save probabilities, "
             "not logits or percentages."
         )
-    renamed = [_class_name(name, rename) for name in classes]
-    names = tuple(dict.fromkeys([UNCLASSIFIED, *renamed]))
+    renamed, names = _renamed(tuple(classes), rename)
     if len(names) < 2:
         raise InputError(f"{source} has no scores for any class but {UNCLASSIFIED}.")
     of_unclassified = None
@@ -114,7 +114,7 @@ def from_labels(keys: NDArray[Any], assigned: Any, best: Any, top: Any, rename: 
         UNCLASSIFIED,
         *sorted({_class_name(name, rename) for name in written} - {UNCLASSIFIED}),
     )
-    confidence = np.nan_to_num(np.broadcast_to(np.asarray(top, np.float32), len(keys)), nan=1)
+    confidence = np.broadcast_to(np.asarray(top, np.float32), len(keys))
     return Scored(
         "", keys, names, _codes(assigned, names, rename), _codes(best, names, rename), confidence
     )
@@ -132,6 +132,13 @@ def joined(pieces: list[Scored]) -> Scored:
         if all(isinstance(part[name], np.ndarray) for part in parts)
     }
     return Scored(sample=pieces[0].sample, names=names, **arrays)
+
+
+@lru_cache(maxsize=1)
+def _renamed(classes: tuple[str, ...], rename: Rename) -> tuple[list[str], tuple[str, ...]]:
+    """Each class's new name, and the distinct ones. A year's files all have the same list."""
+    renamed = [_class_name(name, rename) for name in classes]
+    return renamed, tuple(dict.fromkeys([UNCLASSIFIED, *renamed]))
 
 
 def _winners(scores: NDArray[np.float32]) -> tuple[Codes, NDArray[np.float32]]:

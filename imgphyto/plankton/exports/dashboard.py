@@ -97,7 +97,7 @@ def _write_bin(output: Path, as_whoi: bool, raw: RawBin) -> Skipped | None:
         rows.append([number, *geometry(particle.blobs)])
         if as_whoi and len(particle.blobs) > 1:
             blob_rows += [[number, n, *blob_geometry(b)] for n, b in enumerate(particle.blobs, 1)]
-        masks[f"{picture.id}.png"] = png(particle.mask > 0)
+        masks[f"{picture.id}.png"] = png(np.where(particle.mask, np.uint8(255), np.uint8(0)))
 
     features, blobs = (
         output if as_whoi else _dated(output / kind, raw.name) for kind in ("features", "blobs")

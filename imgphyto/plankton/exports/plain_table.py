@@ -38,7 +38,7 @@ def image_rows(piece: Scored) -> dict[str, pa.Array]:
         "id": pa.array(piece.ids, pa.string()),
         "sample": pa.repeat(piece.sample, len(piece)),
         "class": names.take(piece.assigned),
-        "probability": pa.array(piece.top),
+        "probability": pa.array(piece.top, from_pandas=True),
         "best_class": names.take(piece.best),
         "EquivDiameter": pa.array(sizes[:, 0], from_pandas=True),
         "summedBiovolume": pa.array(sizes[:, 1], from_pandas=True),

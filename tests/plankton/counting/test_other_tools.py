@@ -1,0 +1,195 @@
+import zipfile
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy.io import savemat
+
+from imgphyto import plankton
+from imgphyto.plankton.counting import score_tables
+from imgphyto.plankton.labels import find_labelled
+from imgphyto.records.errors import InputError, SkippedWarning
+from imgphyto.synthetic.ifcb_bins import write_bin
+
+BIN, OTHER = "D20240501T080756_IFCB202", "D20240502T080756_IFCB202"
+NAMES, NUMBERS = ["b", "a"], [2, 3, 7]
+IDS = [f"{BIN}_{number:05d}" for number in NUMBERS]
+SCORES = np.array([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7]])
+NAN = np.nan
+
+
+def version_3(folder):
+    with h5py.File(folder / f"{BIN}_class.h5", "w") as file:
+        file["output_scores"], file["class_labels"], file["roi_numbers"] = SCORES, NAMES, NUMBERS
+
+
+def version_2(folder):
+    with h5py.File(folder / f"{BIN}_class_v2.h5", "w") as file:
+        file["scores"], file["roi_numbers"] = SCORES, NUMBERS
+        file["scores"].attrs["class_labels"] = NAMES
+
+
+def matlab(folder):
+    names = np.array([*NAMES, "unclassified"], object)
+    savemat(
+        folder / f"{BIN}_class_v1.mat",
+        {"roinum": NUMBERS, "TBscores": SCORES, "class2useTB": names},
+    )
+
+
+def download(folder):
+    pd.DataFrame(SCORES, pd.Index(IDS, name="pid"), NAMES).to_csv(folder / "scores.csv")
+
+
+def syke(folder):
+    pd.DataFrame(SCORES, pd.Index(NUMBERS, name="roi"), NAMES).to_csv(folder / f"{BIN}.prob.csv")
+
+
+def irfcb(folder):
+    files = [f"{id_}.png" for id_ in IDS]
+    table = pd.DataFrame({"file_name": files, "class_name": list("baa"), "score": SCORES.max(1)})
+    table.to_csv(folder / f"{BIN}.csv", index=False)
+
+
+FORMATS = [version_3, version_2, matlab, download, syke, irfcb]
+
+
+def counts(found):
+    return found.table.groupby("class")["count"].sum().to_dict()
+
+
+@pytest.mark.parametrize("write", FORMATS)
+def test_every_format_gives_the_same_counts_and_finds_its_features(tmp_path, write):
+    write(tmp_path)
+    features = {"roi_number": [7, 3, 2], "EquivDiameter": [10, 20, 40], "summedBiovolume": 1}
+    pd.DataFrame(features).to_csv(tmp_path / f"{BIN}_fea_v4.csv", index=False)
+    table = plankton.abundance(tmp_path, pixels_per_um=1).table
+    assert table[["sample", "class", "count"]].to_numpy().tolist() == [
+        [BIN, "a", 2],
+        [BIN, "b", 1],
+        [BIN, "unclassified", 0],
+    ]
+    assert table["diameter_um"].tolist()[:2] == [15, 40]
+
+
+def test_a_bin_in_every_format_counts_once(tmp_path):
+    for write in FORMATS:
+        write(tmp_path)
+    (tmp_path / "copy.csv").write_bytes((tmp_path / "scores.csv").read_bytes())
+    found = plankton.abundance(tmp_path)
+    assert (counts(found), found.repeated) == ({"a": 2, "b": 1, "unclassified": 0}, [BIN])
+
+
+def test_merged_classes_add_their_scores_before_the_winner_is_chosen():
+    results = pd.DataFrame({"pid": IDS[:1], "a": 0.3, "b": 0.3, "c": 0.4})
+    assert counts(plankton.abundance(results, class_map={"a": "ab", "b": "ab"}))["ab"] == 1
+
+
+def test_a_run_folder_is_streamed_with_samples_across_parts(classified, tmp_path, monkeypatch):
+    monkeypatch.setattr(score_tables, "_ROWS_AT_ONCE", 16)
+    monkeypatch.setattr(score_tables, "_STREAMED_FROM_BYTES", 0)
+    table = pd.concat([classified(BIN, [20] * 4), classified(OTHER, [5] * 4)]).sample(
+        frac=1, random_state=0
+    )
+    (tmp_path / "images").mkdir()
+    (tmp_path / "run.json").write_text("{}")
+    table[:55].to_parquet(tmp_path / "images/0.parquet")
+    table[55:].to_csv(tmp_path / "images/1.csv", index=False)
+    found = plankton.abundance(tmp_path).table.set_index(["sample", "class"])["count"]
+    assert found[found > 0].to_dict() == table.groupby(["sample", "class"]).size().to_dict()
+
+
+@pytest.mark.parametrize("name", ["_class.h5", "_class_v1.mat", ".parquet", ".csv"])
+def test_a_bad_file_is_named_and_the_rest_are_counted(tmp_path, cli, name):
+    version_3(tmp_path)
+    (tmp_path / f"{OTHER}{name}").write_text("roi,a,b\n1,3.5,-2\n")
+    done = cli("plankton", "abundance", tmp_path, "-o", tmp_path / "out.csv")
+    assert done.code == 1 and f"{OTHER}{name}" in done.err
+    assert pd.read_csv(tmp_path / "out.csv")["count"].sum() == 3
+
+
+@pytest.fixture
+def annotated(tmp_path, write_annotations, five_images):
+    write_bin(tmp_path / "raw", BIN, five_images)
+    rows = [(2, 3), (3, NAN), (NAN, 2), (1, NAN), (3, 2), (2, NAN)]
+    write_annotations(tmp_path / f"manual/{BIN}.mat", ["unclassified", "a", "b"], rows)
+    return tmp_path
+
+
+def test_training_takes_only_what_a_person_chose(annotated):
+    found = find_labelled(annotated / "raw", annotated / "manual", {"b": "bee"})
+    assert found.class_of == {f"{BIN}_00001": "a", f"{BIN}_00002": "bee", f"{BIN}_00005": "bee"}
+    assert not found.skipped
+
+
+def test_manual_counts_leave_a_machines_labels_unclassified(annotated):
+    found = plankton.abundance(annotated / "manual", manual=True)
+    assert counts(found) == {"a": 2, "b": 2, "unclassified": 2}
+    assert "partly_labelled" in found.groups["flags"][0]
+    with pytest.raises(InputError, match="--manual"):
+        plankton.abundance(annotated / "manual")
+
+
+def test_calibration_takes_only_fully_labelled_samples(annotated, classified, write_annotations):
+    results = pd.concat([classified(BIN, [2, 2, 1, 0]), classified(OTHER, [2, 2, 1, 0])])
+    with pytest.raises(InputError, match="fully labelled"):
+        plankton.calibrate(results, labels=annotated / "manual")
+    rows = [(2, NAN), (3, NAN), (3, NAN), (1, NAN), (2, NAN)]
+    write_annotations(annotated / f"manual/{OTHER}.mat", ["unclassified", "Nano", "ciliate"], rows)
+    with pytest.warns(SkippedWarning, match=BIN):
+        calibration = plankton.calibrate(results, labels=annotated / "manual")
+    assert calibration.confusion.sum(axis=1).tolist() == [1, 0, 2, 0, 2]
+
+
+def test_a_classifiers_output_is_not_taken_for_labels(classified):
+    results = classified(BIN, [5] * 4).drop(columns="true_class")
+    with pytest.raises(InputError, match="a classifier's"):
+        plankton.calibrate(results, labels=results)
+
+
+def test_only_validated_objects_of_an_ecotaxa_export_are_manual(tmp_path):
+    rows = [
+        "object_id\tobject_annotation_status\tobject_annotation_category\tsample_id",
+        "[t]\t[t]\t[t]\t[t]",
+    ]
+    rows += ["01\tvalidated\tCopépode\ts", "02\tpredicted\tegg\ts", "03\tdubious\tegg\ts"]
+    with zipfile.ZipFile(tmp_path / "export_1.zip", "w") as archive:
+        archive.writestr("ecotaxa_export.tsv", "\n".join(rows).encode("latin-1"))
+    table = plankton.read_annotations(tmp_path)[["id", "class", "status"]]
+    assert table.to_numpy().tolist() == [
+        ["01", "Copépode", "manual"],
+        ["02", "", "machine"],
+        ["03", "", "machine"],
+    ]
+
+
+def test_annotations_that_disagree_are_refused(tmp_path, write_annotations):
+    for folder, code in (("one", 1), ("two", 2)):
+        write_annotations(tmp_path / folder / f"{BIN}.mat", ["a", "b"], [(code, NAN)])
+    with pytest.raises(InputError, match="both a and b"):
+        plankton.read_annotations(tmp_path)
+
+
+def test_real_products(real_data):
+    products = real_data / "plankton/products"
+    images = {
+        "smhi/irfcb": 2,
+        "smhi/D20230314T001205_IFCB134_class_v1.mat": 1218,
+        "smhi/D20220522T000439_IFCB134_class.h5": 7,
+        "syke": 257,
+        "ucsc": 1346,
+        "ucsc/D20141117T234033_IFCB102_class_v2.csv": 1346,
+    }
+    assert {
+        name: plankton.abundance(products / name).table["count"].sum() for name in images
+    } == images
+    syke = plankton.abundance(
+        products / "syke", samples=real_data / "plankton/bins", pixels_per_um=3.5, workers=1
+    )
+    # SYKE's own file has 33.7165 and 1722.7377 cubic micrometres.
+    found = syke.table.query("sample == 'D20180712T065600_IFCB114'")["biovolume_um3_per_ml"].sum()
+    assert found == approx((33.7165 + 1722.7377) / 4.927475)
+    labels = plankton.read_annotations(products / "mvco/annotation/IFCB1_2009_087_010150.mat")
+    assert labels["status"].value_counts()["manual"] == 6

@@ -1,0 +1,215 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+from imgphyto import plankton
+from imgphyto.records.errors import InputError
+from imgphyto.synthetic.ifcb_bins import write_bin
+
+BIN = "D20240501T080756_IFCB202"
+# 1,200 s at 0.25 mL a minute, less 60 s spent on the 200 triggers.
+VOLUME_ML = 4.75
+
+
+def a_bin(folder, name=BIN, images=200, **options):
+    return write_bin(folder, name, [np.zeros((4, 5), np.uint8)] * images, **options)
+
+
+def edit_adc(roi, change):
+    adc = np.loadtxt(roi.with_suffix(".adc"), delimiter=",")
+    change(adc)
+    np.savetxt(roi.with_suffix(".adc"), adc, "%.10g", ",")
+
+
+def row_of(folder, **options):
+    return plankton.samples(folder, workers=1, **options).iloc[0]
+
+
+def test_a_sound_bin(tmp_path):
+    a_bin(tmp_path, header={"gpsLatitude": 41.5, "gpsLongitude": -70.7})
+    row = row_of(tmp_path)
+    assert (row["sample"], row["time"], row["instrument"]) == (
+        BIN,
+        pd.Timestamp("2024-05-01 08:07:56"),
+        "IFCB202",
+    )
+    assert (row["images"], row["flags"], row["volume_source"]) == (200, "", "header")
+    assert (row["volume_ml"], row["latitude"], row["longitude"]) == approx((VOLUME_ML, 41.5, -70.7))
+
+
+@pytest.mark.parametrize(
+    ("header", "flag"),
+    [
+        ({"runTime": "", "inhibitTime": ""}, "header_times_missing"),
+        ({"runTime": "1.#QNAN"}, "header_times_corrupt"),
+        ({"runTime": 0, "inhibitTime": 0}, "header_times_corrupt"),
+        ({"inhibitTime": -3}, "header_times_corrupt"),
+        ({"inhibitTime": 5000}, "header_times_corrupt"),
+        ({"inhibitTime": 600}, "header_times_corrupt"),
+        ({"runTime": 400}, "header_times_corrupt"),
+        ({"runTime": 1300}, "header_over_syringe"),
+    ],
+)
+def test_a_faulty_header_gives_way_to_the_adc(tmp_path, header, flag):
+    a_bin(tmp_path, header=header)
+    row = row_of(tmp_path)
+    assert (row["volume_ml"], row["volume_source"], row["flags"]) == (
+        approx(VOLUME_ML),
+        "adc",
+        flag,
+    )
+
+
+def test_a_run_that_goes_on_after_its_last_trigger_keeps_the_header(tmp_path):
+    a_bin(tmp_path, run_s=600, header={"runTime": 1200})
+    row = row_of(tmp_path)
+    assert (row["volume_ml"], row["dashboard_volume_ml"]) == approx((VOLUME_ML, 2.25))
+
+
+@pytest.mark.parametrize("columns", [[22, 23], [1, 22, 23]])
+@pytest.mark.parametrize("value", [0, 99999])
+def test_a_bad_last_adc_line_is_repaired(tmp_path, columns, value):
+    def spoil(adc):
+        adc[-1, columns] = value
+
+    edit_adc(a_bin(tmp_path, header={"runTime": value, "inhibitTime": value}), spoil)
+    row = row_of(tmp_path)
+    assert row["volume_ml"] == approx(VOLUME_ML, rel=0.006)
+    assert row["flags"] == "header_times_corrupt;bad_adc_line"
+
+
+@pytest.mark.parametrize("offset", [40, 5000])
+def test_an_offset_clock_is_repaired_in_header_and_adc(tmp_path, offset):
+    def shift(adc):
+        adc[:, 22] += offset
+
+    edit_adc(a_bin(tmp_path, header={"runTime": 1200 + offset}), shift)
+    row = row_of(tmp_path)
+    assert row["volume_ml"] == approx(VOLUME_ML, rel=0.002)
+    assert "clock_offset" in row["flags"]
+
+
+@pytest.mark.parametrize(("fast", "factor", "ml"), [(1, 5, 4.75), ("True", 0, 0.95), (0, 5, 0.95)])
+def test_a_fast_run_is_multiplied_but_not_for_the_dashboard(tmp_path, fast, factor, ml):
+    a_bin(
+        tmp_path, run_s=240, inhibit_s=12, header={"runSampleFast": fast, "RunFastFactor": factor}
+    )
+    row = row_of(tmp_path)
+    assert (row["volume_ml"], row["dashboard_volume_ml"]) == approx((ml, 0.95))
+    assert ("fast_run" in row["flags"]) == (ml > 1)
+
+
+def test_a_volume_that_nothing_repairs_is_missing_and_flagged(tmp_path):
+    a_bin(tmp_path, run_s=2400)
+    row = row_of(tmp_path)
+    assert np.isnan(row["volume_ml"]) and row["dashboard_volume_ml"] == approx(9.75)
+    assert row["flags"] == "header_over_syringe;adc_over_syringe;no_volume"
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({"header": {"runType": "BEADS"}}, "beads"),
+        ({"header": {"runBeads": True}}, "beads"),
+        ({"images": 0}, "empty"),
+        ({"header": {"syringeSamplingSpeed": 10}}, "unusual_speed"),
+        (
+            {
+                "header": {
+                    "gpsLatitude": 1,
+                    "gpsLongitude": 2,
+                    "gpsTimeFromFix": "May/01/2023 08:00:00.000",
+                }
+            },
+            "stale_position",
+        ),
+    ],
+)
+def test_flags(tmp_path, options, flags):
+    a_bin(tmp_path, **options)
+    row = row_of(tmp_path)
+    assert (row["flags"], row["volume_ml"]) == (flags, approx(VOLUME_ML))
+    assert np.isnan(row["latitude"])
+
+
+@pytest.mark.parametrize("suffix", [".roi", ".adc"])
+@pytest.mark.parametrize("share", [None, 0, 0.5])
+def test_a_half_copied_bin_is_flagged(tmp_path, suffix, share):
+    path = a_bin(tmp_path).with_suffix(suffix)
+    content = path.read_bytes()
+    path.unlink() if share is None else path.write_bytes(content[: int(share * len(content))])
+    assert row_of(tmp_path)["flags"] == "incomplete"
+
+
+def test_the_transitional_header(tmp_path):
+    a_bin(tmp_path).with_suffix(".hdr").write_text(
+        "Banner\nrun time = 1212 s  inhibit time = 60 s\n"
+    )
+    assert row_of(tmp_path)["volume_ml"] == approx(4.8)
+
+
+def test_metadata_gives_image_folders_their_volumes(tmp_path, cli):
+    for path in ("007/a.png", "007/b.png", "pier/a.png", "bay/a.png"):
+        (tmp_path / "in" / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / path).touch()
+    a_bin(tmp_path / "in")
+    (tmp_path / "m.csv").write_text(
+        "Sample;Volume (mL);Date;Time;Depth;Cruise;Skip\n"
+        f"007;2,5;13.05.2024;09:30;5;A;\npier;1;14.05.2024;10:00;0;A;yes\n{BIN}.roi;;;;20;B;\ntypo;1;;;;;\n"
+    )
+    done = cli(
+        "plankton",
+        "samples",
+        tmp_path / "in",
+        "--metadata",
+        tmp_path / "m.csv",
+        "-o",
+        tmp_path / "s.parquet",
+        "--json",
+    )
+    assert done.code == 0 and json.loads(done.out)["unmatched"] == ["typo"]
+    table = pd.read_parquet(tmp_path / "s.parquet").set_index("sample")
+    columns = ["images", "volume_ml", "volume_source", "depth_m", "Cruise"]
+    assert table.loc["007", columns].tolist() == [2, 2.5, "metadata", 5, "A"]
+    assert table.loc[BIN, columns].tolist() == [200, approx(VOLUME_ML), "header", 20, "B"]
+    assert table["time"][[BIN, "007"]].astype(str).tolist() == [
+        "2024-05-01 08:07:56",
+        "2024-05-13 09:30:00",
+    ]
+    assert table["flags"][["pier", "bay"]].tolist() == ["skip", "no_metadata;no_volume"]
+
+
+def test_a_skip_list(tmp_path):
+    a_bin(tmp_path)
+    (tmp_path / "skip.txt").write_text(f"{BIN}\n")
+    assert row_of(tmp_path, skip=tmp_path / "skip.txt")["flags"] == "skip"
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"sample": [BIN], "volume": [5]}, "no unit"),
+        ({"sample": [BIN], "dilution": [0]}, "above 0"),
+        ({"sample": [BIN, BIN], "depth": [1, 2]}, "two different rows"),
+        ({"sample": [BIN], "skip": ["maybe"]}, "yes or no"),
+    ],
+)
+def test_doubtful_metadata_is_refused(tmp_path, columns, message):
+    a_bin(tmp_path)
+    with pytest.raises(InputError, match=message):
+        plankton.samples(tmp_path, metadata=pd.DataFrame(columns))
+
+
+def test_published_volumes(real_data):
+    table = plankton.samples(real_data / "plankton/bins", workers=1).set_index("sample")
+    expected = {
+        "IFCB5_2012_028_081515": (0.00339147, 0.00339147),
+        "D20130526T095207_IFCB013": (4.885070, 4.885070),
+        "D20220522T003051_IFCB134": (2.981272, 2.981272),
+        "D20180712T065600_IFCB114": (4.927475, 0.386220),
+    }
+    found = table.loc[list(expected), ["volume_ml", "dashboard_volume_ml"]].to_numpy()
+    assert found == approx(np.array(list(expected.values())), rel=2e-6)
