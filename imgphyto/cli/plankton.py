@@ -1,44 +1,59 @@
 """The `plankton` commands that measure and classify images."""
 
-from pathlib import Path
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from imgphyto import plankton
 from imgphyto.cli import plankton_counts, plankton_training
-from imgphyto.cli.options import Json, Model, TableOutput, Workers
+from imgphyto.cli.options import Json, Model, Scheduler, Workers
 from imgphyto.cli.output import exit_if_skipped, print_json
 from imgphyto.cli.plankton_training import Threshold
 
 app = typer.Typer(no_args_is_help=True, help="Classify IFCB images and count them.")
 
-Inputs = Annotated[list[Path], typer.Argument(help="Images, raw bins, folders or zips.")]
+# Text, since a Path would mangle a URL.
+Inputs = Annotated[list[str], typer.Argument(help="Images, raw bins, folders or zips, or URLs.")]
+Output = Annotated[
+    str,
+    typer.Option(
+        "--output", "-o", help="A .csv or .parquet table, or a run folder, which resumes."
+    ),
+]
 
 
 @app.command()
 def features(
     inputs: Inputs,
-    output: TableOutput,
+    output: Output,
     structure: Annotated[bool, typer.Option("--structure", help="Add local structure.")] = False,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Measure every image: Sosik & Olson's 210 features and WHOI's 30."""
-    _report(plankton.features(inputs, output, structure=structure, workers=workers), json)
+    written = plankton.features(
+        inputs, output, structure=structure, workers=workers, scheduler=scheduler
+    )
+    _report(written, json)
 
 
 @app.command()
 def classify(
     inputs: Inputs,
     model: Model,
-    output: TableOutput,
+    output: Output,
     threshold: Threshold = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Give every image a class and a probability."""
-    _report(plankton.classify(inputs, model, output, threshold=threshold, workers=workers), json)
+    written = plankton.classify(
+        inputs, model, output, threshold=threshold, workers=workers, scheduler=scheduler
+    )
+    _report(written, json)
 
 
 app.command()(plankton_training.train)
@@ -52,7 +67,9 @@ app.command()(plankton_counts.export)
 
 def _report(written: "plankton.Written", json: bool) -> None:
     if json:
-        print_json(vars(written) | {"skipped": [vars(item) for item in written.skipped]})
+        print_json(asdict(written))
     else:
         print(f"Wrote {written.images:,} images to {written.output}.")
+        if written.parts:
+            print(written.parts.describe("Bins and groups of images"))
     exit_if_skipped(written.skipped)

@@ -1,19 +1,29 @@
-"""Folders and zip archives behind one small interface. Paths inside them use forward slashes."""
+"""Folders, URLs and zip archives behind one small interface that only reads.
+
+Paths inside them use forward slashes. A file's `version` changes whenever its content does, and
+is found without reading it.
+"""
 
 import os
+import time
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from imgphyto.io.images import is_stray
+from imgphyto.io.urls import Place, as_os_errors, file_system, is_url
 from imgphyto.records.errors import InputError, Skipped
 
 MAX_MEMBER_BYTES = 2 << 30
+_REMOTE_BLOCK_BYTES = 4 << 20
+# What S3, Azure, Google and plain file systems call the mark of a file's last change.
+_CHANGE_MARKS = ("ETag", "etag", "generation", "mtime")
 
 # A folder's path with its closing slash ("" at the top), and the names of its files in order.
 Listing = tuple[str, list[str]]
@@ -22,6 +32,15 @@ Listing = tuple[str, list[str]]
 @dataclass(frozen=True)
 class Folder:
     root: Path
+    # A worker on another machine has another working folder.
+    _absolute: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_absolute", str(self.root.absolute()))
+
+    @property
+    def parent(self) -> "Folder":
+        return Folder(self.root.parent)
 
     def describe(self, path: str) -> str:
         return str(self.root / path)
@@ -29,18 +48,34 @@ class Folder:
     def walk(self) -> Iterator[Listing | Skipped]:
         yield from self._walk("", ())
 
-    def size(self, path: str) -> int:
+    def is_folder(self, path: str) -> bool:
         with _explained(self, path):
-            return (self.root / path).stat().st_size
+            return Path(self._absolute, path).is_dir()
+
+    def is_file(self, path: str) -> bool:
+        with _explained(self, path):
+            return Path(self._absolute, path).is_file()
+
+    def size(self, path: str) -> int:
+        return self._status(path).st_size
+
+    def version(self, path: str) -> str:
+        status = self._status(path)
+        return f"{status.st_size} {status.st_mtime_ns}"
 
     def read(self, path: str, start: int = 0, count: int = -1) -> bytes:
-        with _explained(self, path), (self.root / path).open("rb") as file:
+        with _explained(self, path), Path(self._absolute, path).open("rb") as file:
             file.seek(start)
             return file.read(count)
 
+    def _status(self, path: str) -> os.stat_result:
+        with _explained(self, path):
+            # Making a Path would take longer than the call, and an archive has millions of files.
+            return os.stat(f"{self._absolute}/{path}")  # noqa: PTH116
+
     def _walk(self, folder: str, above: tuple[Path, ...]) -> Iterator[Listing | Skipped]:
         # Links are followed, since labs build training sets from them, but not in circles.
-        place = (self.root / folder).resolve()
+        place = Path(self._absolute, folder).resolve()
         if place in above:
             return
         try:
@@ -56,13 +91,91 @@ class Folder:
 
 
 @dataclass(frozen=True)
+class Remote:
+    """A folder at a URL. While `walk` is in a folder, its listing gives sizes and versions."""
+
+    url: str
+
+    @property
+    def root(self) -> Path:
+        return Path(self.url.partition("://")[2])
+
+    @property
+    def parent(self) -> "Remote":
+        return Remote(self.url.rpartition("/")[0]) if len(self.root.parts) > 1 else self
+
+    def describe(self, path: str) -> str:
+        return f"{self.url}/{path}".rstrip("/")
+
+    def walk(self, folder: str = "") -> Iterator[Listing | Skipped]:
+        try:
+            with self._at(folder) as (system, key):
+                system.invalidate_cache(key)
+                kinds = {i["name"][len(key) :].strip("/"): i["type"] for i in system.ls(key, True)}
+        except InputError as error:
+            yield Skipped(folder, str(error))
+            return
+        names = sorted(name for name in kinds if name and not is_stray(name))
+        try:
+            yield folder, [name for name in names if kinds[name] != "directory"]
+        finally:
+            system.invalidate_cache(key)
+        for name in names:
+            if kinds[name] == "directory":
+                yield from self.walk(f"{folder}{name}/")
+
+    def is_folder(self, path: str) -> bool:
+        return self._kind(path) == "directory"
+
+    def is_file(self, path: str) -> bool:
+        return self._kind(path) == "file"
+
+    def size(self, path: str) -> int:
+        with self._at(path) as (system, key):
+            return system.size(key)
+
+    def version(self, path: str) -> str:
+        with self._at(path) as (system, key):
+            info = system.info(key)
+        return f"{info['size']} {next(filter(None, map(info.get, _CHANGE_MARKS)), '')}"
+
+    def read(self, path: str, start: int = 0, count: int = -1) -> bytes:
+        if count == 0:
+            return b""
+        with self._at(path) as (system, key):
+            return system.cat_file(
+                key, start=start or None, end=None if count < 0 else start + count
+            )
+
+    def _kind(self, path: str) -> str | None:
+        with self._at(path) as (system, key), suppress(FileNotFoundError):
+            return system.info(key)["type"]
+        return None
+
+    @contextmanager
+    def _at(self, path: str) -> Iterator[tuple[Any, str]]:
+        with _explained(self, path), as_os_errors():
+            yield file_system(self.describe(path))
+
+
+@dataclass(frozen=True)
 class Archive:
     """A zip file, read in place. Nothing is ever extracted to disk."""
 
-    root: Path
+    place: Place
+    _absolute: Place = field(init=False, repr=False)
+    _opening: int = field(default_factory=time.time_ns, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        absolute = self.place if is_url(self.place) else Path(self.place).absolute()
+        object.__setattr__(self, "_absolute", absolute)
+
+    @property
+    def root(self) -> Path:
+        return store_at(self.place).root
 
     def describe(self, path: str) -> str:
-        return f"{self.root}/{path}".rstrip("/")
+        return f"{self.place}/{path}".rstrip("/")
 
     def walk(self) -> Iterator[Listing | Skipped]:
         folders = defaultdict(list)
@@ -79,31 +192,51 @@ class Archive:
         yield from sorted(folders.items(), key=lambda listing: listing[0].split("/"))
 
     def size(self, path: str) -> int:
-        with _explained(self, path):
-            return self._open()[1][path].file_size
+        return self._member(path).file_size
+
+    def version(self, path: str) -> str:
+        member = self._member(path)
+        return f"{member.file_size} {member.CRC}"
 
     def read(self, path: str, start: int = 0, count: int = -1) -> bytes:
-        if self.size(path) > MAX_MEMBER_BYTES:
+        member = self._member(path)
+        if member.file_size > MAX_MEMBER_BYTES:
             raise InputError(
                 f"{self.describe(path)} unpacks to over {MAX_MEMBER_BYTES >> 30} GB, the limit."
             )
-        archive, members = self._open()
-        with _explained(self, path), archive.open(members[path]) as file:
+        with _explained(self, path), self._open()[0].open(member) as file:
             file.seek(start)
             return file.read(count)
 
+    def _member(self, path: str) -> zipfile.ZipInfo:
+        with _explained(self, path):
+            if member := self._open()[1].get(path):
+                return member
+            raise FileNotFoundError("it has left the zip")
+
     def _open(self) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
-        status = self.root.stat()
-        return _open_zip(self.root.absolute(), status.st_mtime_ns, status.st_size)
+        if isinstance(self._absolute, str):
+            # Asking a server about the zip for each image in it would take most of the time.
+            return _open_zip(self._absolute, self._opening)
+        status = self._absolute.stat()
+        return _open_zip(self._absolute, status.st_mtime_ns, status.st_size)
 
 
-Store = Folder | Archive
+Store = Folder | Remote | Archive
+
+
+def store_at(place: Place) -> Folder | Remote:
+    return Remote(str(place).rstrip("/")) if is_url(place) else Folder(Path(place))
 
 
 @lru_cache(maxsize=1)
-def _open_zip(path: Path, *_version: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+def _open_zip(place: Place, *_version: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
     """Keep the last archive open, since reading its directory takes longer than an image."""
-    archive = zipfile.ZipFile(path)
+    if is_url(place):
+        system, key = file_system(str(place))
+        with as_os_errors():
+            place = system.open(key, block_size=_REMOTE_BLOCK_BYTES)
+    archive = zipfile.ZipFile(place)
     members = archive.infolist()
     return archive, {m.filename.replace("\\", "/").removeprefix("./"): m for m in members}
 

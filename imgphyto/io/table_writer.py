@@ -47,20 +47,26 @@ def table_writer(path: str | Path) -> Iterator[Callable[[pa.Table], None]]:
         yield append
 
 
+def names_a_table(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in (".csv", ".parquet")
+
+
 def check_table_path(path: str | Path) -> Path:
     """Refuse a table name that cannot be written. Call it before any long work."""
-    if Path(path).suffix.lower() not in (".csv", ".parquet"):
+    if not names_a_table(path):
         raise InputError(f"{path} must end in .csv or .parquet.")
     return Path(path)
 
 
 def write_run_record(output: str | Path, record: Mapping[str, Any]) -> None:
     """Record what made `output`: `run.json` inside a folder, or `<name>.run.json` beside a file."""
-    output = Path(output)
-    path = output / "run.json" if output.is_dir() else Path(f"{output}.run.json")
+    path = Path(output, "run.json") if Path(output).is_dir() else f"{output}.run.json"
     with whole_file(path) as draft:
-        text = json.dumps({"imgphyto": __version__, **record}, indent=1, default=str)
-        draft.write_text(text, encoding="utf-8")
+        draft.write_bytes(run_record(record))
+
+
+def run_record(record: Mapping[str, Any]) -> bytes:
+    return json.dumps({"imgphyto": __version__, **record}, indent=1, default=str).encode()
 
 
 def _without_formulas(rows: pa.Table) -> pa.Table:

@@ -3,82 +3,104 @@
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
 from imgphyto.batch.progress import progress_bar
-from imgphyto.batch.runner import run
-from imgphyto.io.table_writer import table_writer, write_run_record
+from imgphyto.batch.run_folder import Tally
+from imgphyto.batch.runner import Scheduler, count_workers, run
+from imgphyto.io.table_writer import names_a_table, table_writer, write_run_record
+from imgphyto.io.urls import Place, is_url
+from imgphyto.plankton.crashes import around_crashes
 from imgphyto.plankton.discovery import (
     Inputs,
     as_list,
     find_sources,
     is_path,
     nothing_found,
-    open_source,
-    split,
+    pieces_of,
 )
-from imgphyto.plankton.sources import Images, RawBin, Source
+from imgphyto.plankton.resuming import Job, update_folder
+from imgphyto.plankton.sources import Images, Source, workload
 from imgphyto.records.errors import InputError, Skipped, SkippedWarning
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Result = TypeVar("Result")
-RowMaker = Callable[[Images | Skipped], tuple[pa.Table, list[Skipped]]]
+Piece = Images | Skipped
 
-_TYPICAL_IMAGE_BYTES = 4500
+# With this many images, waiting for workers costs little, and then no crash can end the run.
+_ISOLATED_FROM_IMAGES = 4000
 
 
 @dataclass(frozen=True)
 class Written:
-    """What a batch wrote to `output`, and what it had to leave out."""
+    """What a batch wrote to `output`, and what it had to leave out.
 
-    output: Path
+    In a run folder, `images` counts only this run's, and `parts` tells what became of the rest.
+    """
+
+    output: Place
     images: int
     skipped: list[Skipped]
+    parts: Tally | None = None
 
 
 def over_images(
-    function: Callable[[Images | Skipped], Result],
-    sources: Callable[[], Iterable[Source | Images | Skipped]],
+    function: Callable[[Piece], Result],
+    sources: Callable[[], Iterable[Source | Piece]],
     workers: int | None,
+    scheduler: Scheduler = None,
 ) -> Iterator[Result]:
     """Apply `function` to pieces of the sources, which are listed twice and never held."""
-    shares: deque[float] = deque()
+    steps: deque[tuple[float, float]] = deque()
 
-    def pieces() -> Iterator[Images | Skipped]:
+    def pieces() -> Iterator[Piece]:
         for source in sources():
-            parts: list[Images | Skipped] = []
-            for opened in open_source(source):
-                parts += [opened] if isinstance(opened, Skipped) else split(opened) or [opened]
-            shares.extend([_workload(source) / len(parts)] * len(parts))
+            parts = pieces_of(source)
+            share = workload(source) / len(parts)
+            steps.extend((share, workload(part)) for part in parts)
             yield from parts
 
-    with progress_bar("Measuring images", sum(map(_workload, sources()))) as advance:
-        for result in run(function, pieces(), workers=workers):
-            advance(shares.popleft())
-            yield result
+    total = sum(map(workload, sources()))
+    outcomes = run(
+        partial(_as_list, function),
+        pieces(),
+        workers=workers,
+        scheduler=scheduler,
+        rescue=_rescue,
+        isolated=total >= _ISOLATED_FROM_IMAGES and count_workers(workers) > 1,
+    )
+    with progress_bar("Measuring", total, "images") as advance:
+        for results in outcomes:
+            advance(*steps.popleft())
+            yield from results
 
 
 def tabulate(
-    make_rows: RowMaker,
+    job: Job,
+    settings: Callable[[], Mapping[str, Any]],
     inputs: Inputs,
-    output: str | Path | None,
+    output: Place | None,
     workers: int | None,
-    record: Callable[[], Mapping[str, Any]],
+    scheduler: Scheduler,
 ) -> "pd.DataFrame | Written":
-    """Return the rows as a DataFrame or, in constant memory, write them to `output`."""
+    """Return the rows as a DataFrame or, in constant memory, write them to `output`.
+
+    `settings` gives the command and all else that the rows depend on.
+    """
     items = as_list(inputs)
     skipped: list[Skipped] = []
 
     def tables() -> Iterator[pa.Table]:
         found = images = 0
-        for table, left_out in over_images(make_rows, lambda: find_sources(items), workers):
+        sources = partial(find_sources, items)
+        for table, left_out in over_images(partial(_rows, job), sources, workers, scheduler):
             skipped.extend(left_out)
             found, images = found + 1, images + len(table)
             yield table
@@ -92,6 +114,10 @@ def tabulate(
         frame = pa.concat_tables(tables()).to_pandas()
         frame.attrs["skipped"] = warn_of(skipped)
         return frame
+    output = output if is_url(output) else Path(output)
+    if not names_a_table(output):
+        done = update_folder(job, settings(), items, output, workers, scheduler)
+        return Written(output, done.items, warn_of(done.skipped), done.tally)
     images = 0
     with table_writer(output) as append:
         for table in tables():
@@ -99,8 +125,8 @@ def tabulate(
             images += len(table)
     paths = [str(item) for item in items if is_path(item)]
     outcome = {"inputs": paths, "images": images, "skipped": [asdict(item) for item in skipped]}
-    write_run_record(output, {**record(), **outcome})
-    return Written(Path(output), images, skipped)
+    write_run_record(output, {**settings(), **outcome})
+    return Written(output, images, warn_of(skipped))
 
 
 def warn_of(skipped: list[Skipped]) -> list[Skipped]:
@@ -110,9 +136,14 @@ def warn_of(skipped: list[Skipped]) -> list[Skipped]:
     return skipped
 
 
-def _workload(source: Source | Images | Skipped) -> float:
-    """About how many images a source holds, without reading it."""
-    if isinstance(source, RawBin) and source.roi:
-        with suppress(InputError):
-            return source.store.size(source.roi) / _TYPICAL_IMAGE_BYTES
-    return 0 if isinstance(source, RawBin | Skipped) else len(source.ids)
+def _rows(job: Job, piece: Piece) -> tuple[pa.Table, list[Skipped]]:
+    measured = job.measurer(piece)
+    return job.make_rows(measured), measured.skipped
+
+
+def _as_list(function: Callable[[Piece], Result], piece: Piece) -> list[Result]:
+    return [function(piece)]
+
+
+def _rescue(piece: Piece, attempt: Callable[[Piece], list[Result]]) -> list[Result]:
+    return [result for results in around_crashes(piece, attempt) for result in results]

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from imgphyto.batch.runner import Scheduler
 from imgphyto.plankton.batches import Written, tabulate
 from imgphyto.plankton.discovery import Inputs
 from imgphyto.plankton.measuring import Measured
 from imgphyto.plankton.model import UNCLASSIFIED, PlanktonModel
-from imgphyto.plankton.sources import Images
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.plankton.resuming import Job
+from imgphyto.records.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,19 +31,24 @@ def classify(
     *,
     threshold: float | None = None,
     workers: int | None = None,
+    scheduler: Scheduler = None,
 ) -> "pd.DataFrame | Written":
     """Give every image a class, or `unclassified` if it is doubtful or unlike any known class.
 
-    `inputs` and `output` work as in `features`. `threshold` replaces the model's own rules with one
+    `inputs`, `output` and `scheduler` work as in `features`. A run folder also stores the features,
+    so that a new model reads no image again. `threshold` replaces the model's own rules with one
     probability for all classes, so 0 classifies every image.
     """
     loaded = PlanktonModel.load(model)
+    threshold = None if threshold is None else float(threshold)
+    rows = partial(class_rows, with_threshold(loaded, threshold))
     return tabulate(
-        partial(_classify_piece, with_threshold(loaded, threshold)),
+        Job(loaded.measurer, rows, SIZE_COLUMNS),
+        lambda: {"command": "plankton classify", "model": loaded.hash, "threshold": threshold},
         inputs,
         output,
         workers,
-        lambda: {"command": "plankton classify", "model": loaded.hash, "threshold": threshold},
+        scheduler,
     )
 
 
@@ -75,10 +81,3 @@ def class_rows(model: PlanktonModel, measured: Measured) -> pa.Table:
             **dict(zip(score_names, scores.T.astype(np.float32), strict=True)),
         }
     )
-
-
-def _classify_piece(
-    model: PlanktonModel, images: Images | Skipped
-) -> tuple[pa.Table, list[Skipped]]:
-    measured = model.measurer(images)
-    return class_rows(model, measured), measured.skipped

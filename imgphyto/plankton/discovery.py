@@ -2,8 +2,10 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,12 @@ import numpy as np
 
 from imgphyto.io.ifcb_bin import BIN_NAME, is_old_style
 from imgphyto.io.images import IMAGE_SUFFIXES
-from imgphyto.io.stores import Archive, Folder, Store
+from imgphyto.io.stores import Archive, Folder, Remote, Store, store_at
+from imgphyto.io.urls import Place, is_url
 from imgphyto.plankton.sources import Arrays, ImageFiles, Images, RawBin, Source
 from imgphyto.records.errors import InputError, Skipped
 
-# A path, an array, or any sequence of them.
+# A path, a URL, an array, or any sequence of them.
 Inputs = Any
 
 IMAGES_PER_PIECE = 256
@@ -39,19 +42,19 @@ def is_path(item: object) -> bool:
 
 def find_sources(inputs: list[Any]) -> Iterator[Source | Skipped]:
     """Yield sources in a fixed order. No bin comes twice, and no two images share an id."""
-    bins: dict[str, str] = {}
+    bins: dict[str, RawBin] = {}
     ids: set[str] = set()
-    places: set[Path] = set()
+    places: set[str] = set()
     for are_paths, group in groupby(enumerate(inputs), lambda pair: is_path(pair[1])):
         if not are_paths:
             numbers, arrays = zip(*group, strict=True)
             yield Arrays([str(number) for number in numbers], list(arrays))
             continue
-        for path in (Path(item) for _, item in group):
-            if path.resolve() in places:
+        for _, place in group:
+            if _resolved(place) in places:
                 continue
-            places.add(path.resolve())
-            for source in _sources_at(path):
+            places.add(_resolved(place))
+            for source in _sources_at(place):
                 if isinstance(source, RawBin):
                     yield from _once(source, bins)
                 elif isinstance(source, ImageFiles) and len(inputs) > 1:
@@ -64,35 +67,48 @@ def open_source(source: Source | Images | Skipped) -> Iterable[Images | Skipped]
     return source.open() if isinstance(source, RawBin) else [source]
 
 
-def split(images: Images) -> list[Images]:
+def split(images: Images, size: int = IMAGES_PER_PIECE) -> list[Images]:
     """Cut a source into pieces that keep every core busy and memory small."""
     rows = list(range(len(images.ids)))
-    starts = rows[::IMAGES_PER_PIECE]
-    return [images.take(rows[start : start + IMAGES_PER_PIECE]) for start in starts]
+    return [images.take(rows[start : start + size]) for start in rows[::size]]
 
 
-def _sources_at(path: Path) -> Iterator[Source | Skipped]:
-    suffix = path.suffix.lower()
-    if path.is_dir():
-        yield from _sources_in(Folder(path), "")
-    elif suffix == ".zip" and path.exists():
-        yield from _sources_in(Archive(path), "")
-    elif suffix in IMAGE_SUFFIXES and path.exists():
-        yield ImageFiles(Folder(path.parent), [path.name], [path.name], path.resolve().parent.name)
-    elif suffix in ("", *_BIN_SUFFIXES) and (names := _files_of_bin(path)):
-        yield from _bins_in(Folder(path.parent), "", names)
-    elif path.exists():
-        yield Skipped(str(path), f"{path} is not an image, a raw bin, a folder or a zip.")
-    else:
-        yield Skipped(str(path), f"{path} does not exist.")
+def pieces_of(source: Source | Images | Skipped) -> list[Images | Skipped]:
+    """Open and split a source. There is always a piece, though it may be empty."""
+    pieces: list[Images | Skipped] = []
+    for opened in open_source(source):
+        pieces += [opened] if isinstance(opened, Skipped) else split(opened) or [opened]
+    return pieces
 
 
-def _files_of_bin(path: Path) -> list[str]:
+def _sources_at(place: Place) -> Iterator[Source | Skipped]:
+    whole = store_at(place)
+    folder, file, text = whole.parent, whole.root, whole.describe("")
+    suffix = file.suffix.lower()
+    try:
+        if whole.is_folder(""):
+            yield from _sources_in(whole, "")
+        elif suffix == ".zip" and whole.is_file(""):
+            yield from _sources_in(Archive(text), "")
+        elif suffix in IMAGE_SUFFIXES and whole.is_file(""):
+            yield ImageFiles(folder, [file.name], [file.name], file.resolve().parent.name)
+        elif suffix in ("", *_BIN_SUFFIXES) and (names := _files_of_bin(folder, file.stem)):
+            yield from _bins_in(folder, "", names, _has_folder)
+        elif whole.is_file(""):
+            yield Skipped(text, f"{text} is not an image, a raw bin, a folder or a zip.")
+        else:
+            yield Skipped(text, f"{text} does not exist.")
+    except InputError as error:
+        yield Skipped(text, str(error))
+
+
+def _files_of_bin(folder: Folder | Remote, name: str) -> list[str]:
     spellings = (*map(str.upper, _BIN_SUFFIXES), *_BIN_SUFFIXES)
-    return [path.stem + suffix for suffix in spellings if path.with_suffix(suffix).is_file()]
+    return [name + suffix for suffix in spellings if folder.is_file(name + suffix)]
 
 
 def _sources_in(store: Store, prefix: str) -> Iterator[Source | Skipped]:
+    has_folder = cache(_has_folder)
     for listing in store.walk():
         if isinstance(listing, Skipped):
             yield listing
@@ -102,47 +118,67 @@ def _sources_in(store: Store, prefix: str) -> Iterator[Source | Skipped]:
             sample = (prefix + folder).rstrip("/") or store.root.resolve().name
             yield ImageFiles(store, [prefix + path for path in paths], paths, sample)
         if _EXCLUDED_FOLDERS.isdisjoint(folder.lower().split("/")):
-            yield from _bins_in(store, folder, names)
+            yield from _bins_in(store, folder, names, has_folder)
         for path in (folder + name for name in names if _holds_images(name)):
-            if isinstance(store, Folder):
-                yield from _sources_in(Archive(store.root / path), f"{path}/")
-            else:
+            if isinstance(store, Archive):
                 yield Skipped(path, f"{store.describe(path)} is a zip in a zip. Unpack it first.")
+            else:
+                yield from _sources_in(Archive(store.describe(path)), f"{path}/")
 
 
-def _bins_in(store: Store, folder: str, names: list[str]) -> Iterator[RawBin]:
+def _bins_in(
+    store: Store, folder: str, names: list[str], has_folder: Callable[..., bool]
+) -> Iterator[RawBin]:
     files: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
         if _suffix(name) in _BIN_SUFFIXES:
             files[name[:-4]][_suffix(name)] = folder + name
+    above = _folders_above(store.describe(folder)) if files else []
+    repairers = [place for place in above if has_folder(place, "adcmod")]
     for name, paths in files.items():
         # Other programs use these suffixes too.
         if BIN_NAME.match(name) or len(paths) > 1:
             hdr, adc, roi = (paths.get(suffix) for suffix in _BIN_SUFFIXES)
-            yield RawBin(store, name, hdr, adc, roi, _repaired_adc(store.root / folder, name))
+            day = name.rpartition("_")[0] if is_old_style(name) else name.partition("T")[0]
+            repaired = f"adcmod/{day}/{name}.adc.mod"
+            repairs = (
+                (place, repaired)
+                for place in repairers
+                if has_folder(place, f"adcmod/{day}") and place.is_file(repaired)
+            )
+            yield RawBin(store, name, hdr, adc, roi, next(repairs, None))
 
 
-def _repaired_adc(folder: Path, name: str) -> tuple[Store, str] | None:
-    day = name.rpartition("_")[0] if is_old_style(name) else name.partition("T")[0]
-    for place in (parent / "adcmod" for parent in folder.absolute().parents):
-        if (place / day / f"{name}.adc.mod").is_file():
-            return Folder(place), f"{day}/{name}.adc.mod"
-    return None
+def _folders_above(place: str) -> Iterator[Folder | Remote]:
+    folder = store_at(place if is_url(place) else Path(place).absolute())
+    while folder.parent != folder:
+        yield (folder := folder.parent)
 
 
-def _once(raw: RawBin, seen: dict[str, str]) -> Iterator[RawBin | Skipped]:
-    place = os.path.realpath(raw.store.describe(raw.adc or raw.roi or raw.hdr or ""))
-    if raw.name not in seen:
-        seen[raw.name] = place
+def _has_folder(store: Folder | Remote, path: str) -> bool:
+    # What lies above the input is often not ours to read.
+    with suppress(InputError):
+        return store.is_folder(path)
+    return False
+
+
+def _once(raw: RawBin, seen: dict[str, RawBin]) -> Iterator[RawBin | Skipped]:
+    if (first := seen.setdefault(raw.name, raw)) is raw:
         yield raw
-    elif seen[raw.name] != place:
-        yield Skipped(raw.name, f"{place} is a second copy of {seen[raw.name]}, which was used.")
+        return
+    used, place = (_resolved(b.store.describe(b.adc or b.roi or b.hdr or "")) for b in (first, raw))
+    if used != place:
+        yield Skipped(raw.name, f"{place} is a second copy of {used}, which was used.")
+
+
+def _resolved(place: Place) -> str:
+    return str(place).rstrip("/") if is_url(place) else os.path.realpath(place)
 
 
 def _with_new_ids(files: ImageFiles, taken: set[str]) -> ImageFiles:
     """Where an earlier input has the same path below it, the id becomes the whole path."""
     ids = [
-        Path(files.store.describe(path)).as_posix() if id_ in taken else id_
+        files.store.describe(path).replace(os.sep, "/") if id_ in taken else id_
         for id_, path in zip(files.ids, files.paths, strict=True)
     ]
     taken.update(ids)

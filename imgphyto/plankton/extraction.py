@@ -1,17 +1,16 @@
 """`plankton features`."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from imgphyto.batch.runner import Scheduler
 from imgphyto.plankton.batches import Written, tabulate
 from imgphyto.plankton.catalogue import FEATURE_VERSION
 from imgphyto.plankton.discovery import Inputs
-from imgphyto.plankton.measuring import Measurer
-from imgphyto.plankton.sources import Images
-from imgphyto.records.errors import Skipped
+from imgphyto.plankton.measuring import Measured, Measurer
+from imgphyto.plankton.resuming import Job
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,21 +22,25 @@ def features(
     *,
     structure: bool = False,
     workers: int | None = None,
+    scheduler: Scheduler = None,
 ) -> "pd.DataFrame | Written":
     """Measure every image: a row of `id`, then the features.
 
-    `inputs` is an array, an image file, a raw bin, a folder or a zip, or a list of them. With an
-    `output` (.csv or .parquet) the rows go there as they are made. Without one they are returned,
-    and `attrs["skipped"]` lists what could not be read. `structure` adds the columns that the
-    `fast` recipe leans on.
+    `inputs` is an array, an image file, a raw bin, a folder or a zip, or a list of them; paths may
+    be URLs. Without an `output` the rows are returned, and `attrs["skipped"]` lists what could not
+    be read. An `output` is a table (.csv or .parquet) or else a run folder, where a later run does
+    only what is new, changed or failed. `structure` adds the columns that the `fast` recipe leans
+    on. `scheduler` is a Dask address or client, whose workers then take the place of local ones.
     """
-    record = {"command": "plankton features", "feature_version": FEATURE_VERSION}
-    return tabulate(
-        partial(_feature_rows, Measurer(structure)), inputs, output, workers, lambda: record
-    )
+    settings = {
+        "command": "plankton features",
+        "feature_version": FEATURE_VERSION,
+        "structure": structure,
+    }
+    job = Job(Measurer(structure), _feature_rows)
+    return tabulate(job, lambda: settings, inputs, output, workers, scheduler)
 
 
-def _feature_rows(measurer: Measurer, images: Images | Skipped) -> tuple[pa.Table, list[Skipped]]:
-    measured = measurer(images)
+def _feature_rows(measured: Measured) -> pa.Table:
     columns = [pa.array(measured.ids, pa.string()), *measured.values.T.copy()]
-    return pa.table(columns, names=["id", *measured.names]), measured.skipped
+    return pa.table(columns, names=["id", *measured.names])

@@ -1,6 +1,7 @@
 """Where images come from. A source is small to send to a worker, which then reads its pixels."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from imgphyto.records.errors import InputError, Skipped
 
 # Old .roi files have a pad byte at each end.
 _ROI_PADDING_BYTES = 2
+_TYPICAL_IMAGE_BYTES = 4500
 
 
 class Picture(NamedTuple):
@@ -140,6 +142,14 @@ class RawBin:
 
 Images = ImageFiles | Arrays | BinImages
 Source = ImageFiles | Arrays | RawBin
+
+
+def workload(source: Source | Images | Skipped) -> float:
+    """About how many images a source holds, without reading it."""
+    if isinstance(source, RawBin) and source.roi:
+        with suppress(InputError):
+            return source.store.size(source.roi) / _TYPICAL_IMAGE_BYTES
+    return 0 if isinstance(source, RawBin | Skipped) else len(source.ids)
 
 
 def bin_of(id_: str) -> str | None:

@@ -1,0 +1,195 @@
+"""Bringing a run folder up to date: only what is new, changed or failed is done."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from imgphyto.batch.lock import sole_use
+from imgphyto.batch.parts import EARLIER, RESULTS, Part, Parts, fingerprint
+from imgphyto.batch.progress import progress_bar
+from imgphyto.batch.runner import Rescue, Scheduler, run
+from imgphyto.io.atomic import DRAFT_PREFIX
+from imgphyto.io.directory import Directory
+from imgphyto.io.table_writer import run_record
+from imgphyto.io.urls import Place, is_url
+from imgphyto.records.errors import InputError, Skipped
+
+_RECORD = "run.json"
+# Someone who types one of these wants a table, and not a folder of that name.
+_TABLE_SUFFIXES = (".tsv", ".txt", ".xlsx", ".xls", ".json", ".h5", ".mat", ".feather", ".gz")
+# Outcomes are tiny, so a slow task need not hold up those behind it.
+_QUEUED_PER_WORKER = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """The making of one part. `workload` is about how many items that takes."""
+
+    name: str
+    stamp: str
+    workload: float
+
+
+AnyTask = TypeVar("AnyTask", bound=Task)
+
+
+class Outcome(NamedTuple):
+    """`reused` means that stored features spared it reading its input."""
+
+    items: int
+    skipped: list[Skipped]
+    reused: bool = False
+
+
+@dataclass
+class Tally:
+    """What a run did, counted in parts. `reused` ones are among the `done`.
+
+    `kept` parts stay though their input is gone. Those `set_aside` are no longer results.
+    """
+
+    done: int = 0
+    reused: int = 0
+    unchanged: int = 0
+    failed: int = 0
+    kept: int = 0
+    set_aside: int = 0
+
+    def describe(self, what: str) -> str:
+        reused = f" ({self.reused:,} from stored features)" if self.reused else ""
+        text = (
+            f"{what}: {self.done:,} done{reused}, {self.unchanged:,} skipped as unchanged, "
+            f"{self.failed:,} failed."
+        )
+        if self.kept:
+            text += f" Kept {self.kept:,} that are not in this input."
+        if self.set_aside:
+            text += f" Moved {self.set_aside:,} that are not in this input to {EARLIER}/."
+        return text
+
+
+@dataclass
+class Run:
+    """A run folder that this process holds. `record` becomes run.json."""
+
+    parts: Parts
+    record: dict[str, Any]
+    check_held: Callable[[], None]
+    tally: Tally = field(default_factory=Tally)
+    items: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def plan(
+        self, tasks: Sequence[AnyTask], keeps: Callable[[Part], bool] = lambda part: False
+    ) -> list[AnyTask]:
+        """Set aside all that is out of date, and return the tasks that are left to do.
+
+        `keeps` tells whether a part with these settings stays when no task has its name.
+        """
+        stamps = {task.name: task.stamp for task in tasks}
+        current, outdated = set(), []
+        for part in self.parts.found():
+            if part.settings != self.parts.settings:
+                outdated.append(part)
+            elif part.name not in stamps and keeps(part):
+                self.tally.kept += 1
+            elif part.is_whole and stamps.get(part.name) == part.stamp:
+                current.add(part.name)
+            else:
+                outdated.append(part)
+        self.parts.set_aside(outdated)
+        self.tally.unchanged = len(current)
+        self.tally.set_aside = sum(part.name not in stamps for part in outdated)
+        self.parts.directory.write(_RECORD, run_record(self.record | {"finished": False}))
+        return [task for task in tasks if task.name not in current]
+
+    def do(
+        self,
+        work: Callable[[AnyTask], Outcome],
+        tasks: Sequence[AnyTask],
+        rescue: Rescue[AnyTask, Outcome],
+        *,
+        unit: str,
+        workers: int | None,
+        scheduler: Scheduler,
+    ) -> None:
+        """Run `work`, which writes a task's part itself, where a crash cannot end this process."""
+        outcomes = run(
+            work,
+            tasks,
+            workers=workers,
+            scheduler=scheduler,
+            rescue=rescue,
+            isolated=True,
+            ahead=_QUEUED_PER_WORKER,
+        )
+        total = sum(task.workload for task in tasks)
+        with closing(outcomes), progress_bar(self.record["command"], total, unit) as advance:
+            for task, outcome in zip(tasks, outcomes, strict=True):
+                self.check_held()
+                self.items += outcome.items
+                self.skipped += outcome.skipped
+                if outcome.skipped:
+                    self.tally.failed += 1
+                else:
+                    self.tally.done += 1
+                    self.tally.reused += outcome.reused
+                advance(task.workload, outcome.items)
+
+
+@contextmanager
+def open_run(output: Place, settings: Mapping[str, Any]) -> Iterator[Run]:
+    """Hold a run folder. `settings` has the `command`, and all that results depend on but input."""
+    directory = Directory(output)
+    with sole_use(directory) as check_held:
+        _check_command(directory, settings["command"])
+        if directory.is_local:
+            Path(directory.place, RESULTS).mkdir(exist_ok=True)
+            for draft in Path(directory.place).glob(f"{DRAFT_PREFIX}*"):
+                draft.unlink(missing_ok=True)
+        parts = Parts(directory, fingerprint(settings))
+        held = Run(parts, {**settings, "settings_hash": parts.settings}, check_held)
+        yield held
+        check_held()
+        # A cluster may have finished a task for a run that was killed.
+        parts.set_aside(part for part in parts.found() if part.settings != parts.settings)
+        skipped = [asdict(item) for item in held.skipped]
+        outcome = {"finished": True, "parts": asdict(held.tally), "skipped": skipped}
+        directory.write(_RECORD, run_record(held.record | outcome))
+
+
+def check_run_folder(output: Place, inputs: Iterable[object], writes: Iterable[str] = ()) -> None:
+    """Refuse a folder in which a run, which `writes` these names too, could touch its input."""
+    is_folder = Path(output).is_dir()
+    if not is_folder and (Path(output).suffix.lower() in _TABLE_SUFFIXES or Path(output).exists()):
+        raise InputError(f"{output} must be a folder, or a table that ends in .csv or .parquet.")
+    folder = _comparable(output)
+    written = {folder / name for name in (RESULTS, EARLIER, _RECORD, *writes)}
+    for source in inputs:
+        if isinstance(source, str | Path):
+            path = _comparable(source)
+            if path == folder or not written.isdisjoint((path, *path.parents)):
+                raise InputError(
+                    f"Results in {output} would lie among the input {source}. "
+                    "Give the results their own folder."
+                )
+
+
+def _comparable(place: Place) -> Path:
+    return Path(place) if is_url(place) else Path(place).resolve()
+
+
+def _check_command(directory: Directory, command: str) -> None:
+    if (content := directory.read(_RECORD)) is None:
+        return
+    try:
+        before = json.loads(content)["command"]
+    except (ValueError, KeyError, TypeError):
+        before = "another command"
+    if before != command:
+        raise InputError(
+            f"{directory.place} holds the results of {before}. Give {command} its own folder."
+        )
