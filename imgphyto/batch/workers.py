@@ -78,7 +78,7 @@ class Workers:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     env=os.environ | ONE_THREAD_VARIABLES | {"PYTHONPATH": path},
-                    start_new_session=True,  # Ctrl-C is for the parent.
+                    process_group=0,  # Ctrl-C is for the parent.
                 )
                 self._living.add(child)
             if (answer := self._ask(child, self._function)) is not None:

@@ -63,7 +63,8 @@ def update_folder(
 
 
 def _find_tasks(inputs: list[Any]) -> tuple[list[ImageTask], list[Skipped]]:
-    tasks, unusable = [], []
+    tasks: list[ImageTask] = []
+    unusable = []
     for source in find_sources(inputs):
         if isinstance(source, Skipped):
             unusable.append(source)
