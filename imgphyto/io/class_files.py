@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgphyto.io.atomic import whole_file
+from imgphyto.io.ifcb_bin import start_time
 from imgphyto.io.matlab import cell_strings, open_mat
 from imgphyto.records.errors import InputError
 
@@ -40,14 +41,13 @@ def read_class_file(path: Path) -> ClassFile:
     return ClassFile(numbers, classes, scores, assigned)
 
 
-def write_class_file(
-    path: Path, content: ClassFile, *, bin_name: str, classifier: str, timestamp: str
-) -> None:
+def write_class_file(path: Path, content: ClassFile, *, bin_name: str, classifier: str) -> None:
     """Write version 3, with the datasets that iRfcb needs as well."""
     if foreign := [name for name in content.classes if not name.isascii()]:
         raise InputError(
             f"The dashboard reads only ASCII class names. Rename {foreign[0]} with a class map."
         )
+    timestamp = start_time(bin_name).isoformat()
     text, winners = h5py.string_dtype(), content.scores.argmax(1)
     names = np.array(content.classes, object)
     with whole_file(path) as draft, h5py.File(draft, "w") as file:

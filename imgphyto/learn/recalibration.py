@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import logsumexp
+from scipy.special import softmax
 
 from imgphyto.learn.count_likelihood import Likelihoods
 from imgphyto.learn.residual_confusion import ResidualConfusion
@@ -76,13 +76,12 @@ def _fit(
     def loss(step: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         power, bias, unknown = np.split(centre + step * scale, [1, known + 1])
         logits = np.column_stack([design @ unknown, power * logs + bias]) + log_prior
-        logits -= logsumexp(logits, axis=1, keepdims=True)
-        excess = np.exp(logits)
+        excess = softmax(logits, axis=1)
+        surprise = -np.log(excess[np.arange(count), codes] + 1e-300).sum()
         excess[np.arange(count), codes] -= 1
         slope = np.r_[np.sum(excess[:, 1:] * logs), excess[:, 1:].sum(0), excess[:, 0] @ design]
         pull = step * scale / spread
-        value = pull @ pull / 2 - logits[np.arange(count), codes].sum()
-        return value, (slope + pull / spread) * scale
+        return surprise + pull @ pull / 2, (slope + pull / spread) * scale
 
     bounds = [tuple((np.array(_POWER_RANGE) - 1) / scale[0])] + [(None, None)] * (len(centre) - 1)
     best = minimize(loss, 0 * centre, jac=True, bounds=bounds, options={"ftol": 1e-7})

@@ -47,11 +47,13 @@ class ClassMap:
             return table.loc[old.index, found].dropna() if found else old[:0]
 
         new = column(_NEW).reindex(old.index).fillna(old)
+        # Names that differ only in case or spacing are one class, spelled as it first was.
+        new = new.groupby(new.map(column_key)).transform("first")
         return cls(
             _one_each(old.map(column_key), new, name),
             _one_each(new, yes_or_no(column(_DIATOM), name), name),
             _one_each(new, column(_SCIENTIFIC), name),
-            _one_each(new, column(_APHIA), name),
+            _one_each(new, column(_APHIA).str.removesuffix(".0"), name),
         )
 
     def rename(self, name: str) -> str:

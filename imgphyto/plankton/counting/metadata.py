@@ -58,6 +58,8 @@ def read_metadata(source: Table) -> pd.DataFrame:
         raise InputError(f"{name} has a volume with no unit. Name the column volume_ml.")
     table = table[table["sample"].notna()].assign(sample=lambda t: t["sample"].map(sample_name))
     table = table.drop_duplicates().reset_index(drop=True)
+    if table.empty:
+        raise InputError(f"{name} names no sample.")
     if len(twice := table["sample"][table["sample"].duplicated()]):
         raise InputError(f"{name} has two different rows for {twice.iloc[0]}. Keep one.")
     for column, (low, high, meaning) in _RANGES.items():

@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -50,7 +49,6 @@ def write_products(
 
 def write_class_files(results: Results, output: Path, skipped: list[Skipped]) -> int:
     done: set[str] = set()
-    now = datetime.now(UTC).isoformat(timespec="seconds")
     for name, pieces in groupby(results, attrgetter("sample")):
         scored, path = joined(list(pieces)), _dated(output, name) / f"{name}_class.h5"
         if name in done and not len(scored):
@@ -65,9 +63,7 @@ def write_class_files(results: Results, output: Path, skipped: list[Skipped]) ->
             skipped.append(Skipped(name, f"{path} is also an input, and was left as it is."))
         else:
             classifier = next(iter(results.models), "unknown")
-            write_class_file(
-                path, _class_file(scored), bin_name=name, classifier=classifier, timestamp=now
-            )
+            write_class_file(path, _class_file(scored), bin_name=name, classifier=classifier)
             done.add(name)
     return len(done)
 
