@@ -11,10 +11,8 @@ from imgphyto.io.band_names import find_bands, number_repeats
 from imgphyto.io.spectra_exports import bare_spectra, export_spectra
 from imgphyto.io.spectra_tables import table_spectra
 from imgphyto.io.table_cells import Cells, grid_cells, text_cells
-from imgphyto.io.table_columns import named_columns
 from imgphyto.io.table_layout import is_number
-from imgphyto.io.table_values import typed_columns
-from imgphyto.io.tables import Table, column_key, read_cells, read_table, read_text, table_name
+from imgphyto.io.tables import Table, cells_table, read_cells, read_table, read_text, table_name
 from imgphyto.records.spectra import Spectra
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".xlsx", ".parquet")
@@ -49,11 +47,7 @@ def _as_table(cells: Cells, text: Collection[str], name: str) -> pd.DataFrame:
     header = [
         title and own for title, own in zip(cells.header, number_repeats(cells.header), strict=True)
     ]
-    columns = named_columns(cells._replace(header=header), name)
-    keys = set(map(column_key, text))
-    as_text = [title for title in columns if column_key(title) in keys]
-    typed = typed_columns(columns, text=as_text, separator=cells.separator, source=name)
-    return pa.table(typed).to_pandas(use_threads=False)
+    return cells_table(cells._replace(header=header), text, name)
 
 
 def _starts_with_labels(cells: Cells) -> bool:

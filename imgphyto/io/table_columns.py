@@ -1,24 +1,33 @@
 """A table's named columns, without the rows that are only there for the eye."""
 
+import logging
 import re
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imgphyto.io.table_cells import Cells
 from imgphyto.io.table_layout import is_number
-from imgphyto.io.table_values import MISSING, without_apostrophes
+from imgphyto.io.table_values import MISSING, typed_columns, without_apostrophes
 from imgphyto.records.errors import InputError
 
-_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_MISSING, _GAP = pa.array(MISSING), pa.scalar(None, pa.string())
+_log = logging.getLogger(__name__)
+# The labels of rows that a spreadsheet computes below the data, and pandas' names for them.
+_SUMMARIES = {
+    **dict.fromkeys(["total", "totals", "grand total", "sum"], "sum"),
+    **dict.fromkeys(["mean", "average", "avg"], "mean"),
+    **dict.fromkeys(["sd", "std", "stdev"], "std"),
+    **{name: name for name in ("median", "min", "max")},
+}
 
 
 def named_columns(cells: Cells, name: str) -> dict[str, pa.Array]:
     """Name the columns, and drop the rows and unnamed columns that hold no data."""
-    missing, gap = pa.array(MISSING), pa.scalar(None, pa.string())
     titles, columns = [], []
     header = without_apostrophes(pa.array(cells.header, pa.string())).to_pylist()
     for title, column in zip(header, map(pc.utf8_trim_whitespace, cells.columns), strict=True):
@@ -28,17 +37,19 @@ def named_columns(cells: Cells, name: str) -> dict[str, pa.Array]:
     idle = _idle_rows(titles, columns)
     kept = np.delete(np.arange(len(columns[0])), idle)
     if len(kept) > 1 and _holds_units(columns, *kept[:2]):
+        units = " ".join(column[kept[0]].as_py() for column in columns).split()
+        _log.warning("%s: the row %r was taken for units.", name, " ".join(units[:6]))
         kept = kept[1:]
-    if len(kept) > 2 and _holds_totals(columns[0], kept[-1]):
-        kept = kept[:-1]
+    kept = _without_summaries(columns, kept, cells.separator, name)
     if len(kept) < len(columns[0]):
         columns = [column.take(kept) for column in columns]
     unnamed = (f"unnamed{'_' * count}" for count in range(len(titles)))
     titles = distinct_names([title or next(unnamed) for title in titles], name)
-    return {
-        title: pc.if_else(pc.is_in(column, missing), gap, column)
-        for title, column in zip(titles, columns, strict=True)
-    }
+    return dict(zip(titles, map(_with_gaps, columns), strict=True))
+
+
+def _with_gaps(column: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(column, _MISSING), _GAP, column)
 
 
 def _idle_rows(titles: list[str], columns: list[pa.Array]) -> NDArray[np.intp]:
@@ -69,9 +80,38 @@ def _holds_units(columns: list[pa.Array], row: int, below: int) -> bool:
     return words > (0 if bracketed else 1)
 
 
-def _holds_totals(labels: pa.Array, row: int) -> bool:
-    label = labels[row].as_py()
-    return bool(_TOTAL.fullmatch(label)) and pc.sum(pc.equal(labels, label)).as_py() == 1
+def _without_summaries(
+    columns: list[pa.Array], rows: NDArray[np.intp], separator: str, name: str
+) -> NDArray[np.intp]:
+    """Drop last rows such as Total and Mean, but only if their numbers are what the label says."""
+    found: dict[int, tuple[str, str]] = {}
+    for place in range(len(rows) - 1, 1, -1):
+        label = columns[0][rows[place]].as_py()
+        summary = _SUMMARIES.get(label.lower().rstrip(":"))
+        if summary is None or pc.sum(pc.equal(columns[0], label)).as_py() > 1:
+            break
+        found[place] = label, summary
+    if not found or len(columns) < 2:
+        return rows
+    cells = {str(n): _with_gaps(column.take(rows)) for n, column in enumerate(columns[1:], 2)}
+    table = pa.table(typed_columns(cells, text=(), separator=separator, source=name)).to_pandas()
+    computed = []
+    for place, (label, summary) in found.items():
+        if _is_summary(table.iloc[place].dropna(), table[: min(found)], summary):
+            _log.warning("%s: the row %r sums up the others, and was left out.", name, label)
+            computed.append(place)
+        else:
+            _log.warning("%s: the row %r does not sum up the others, so it is data.", name, label)
+    return np.delete(rows, computed)
+
+
+def _is_summary(row: pd.Series, above: pd.DataFrame, summary: str) -> bool:
+    numbers = above.select_dtypes("number")
+    if not row.index.isin(numbers.columns).all():
+        return False
+    exact = numbers[row.index].astype(float).apply(summary).to_numpy(float)
+    as_shown = [exact.round(decimals) for decimals in range(5)]
+    return bool(np.isclose(row.to_numpy(float), [exact, *as_shown], 1e-4, 0).any(axis=0).all())
 
 
 def distinct_names(titles: list[str], name: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Columns of cells to columns of numbers, in whichever way the file spells them."""
 
+import unicodedata
 from collections.abc import Collection
 
 import pyarrow as pa
@@ -30,7 +31,7 @@ def typed_columns(
     for name, column in cells.items():
         # In a file that commas divide, a point is the decimal mark.
         plain = _plain_numbers(column) if separator == "," and name not in text else None
-        columns[name] = without_apostrophes(column) if plain is None else plain
+        columns[name] = _spelled_alike(without_apostrophes(column)) if plain is None else plain
         if plain is None and name not in text and (digits := _digits(column)) is not None:
             spelled[name] = digits
     marks = {name: _possible_marks(column) for name, column in spelled.items()}
@@ -62,6 +63,19 @@ def without_apostrophes(column: pa.Array) -> pa.Array:
     if not pc.any(pc.starts_with(column, "'")).as_py():
         return column
     return pc.replace_substring_regex(column, r"^'([-+=@\t\r])", r"\1")
+
+
+def _spelled_alike(column: pa.Array) -> pa.Array:
+    """Give one spelling to words that look the same, such as those with a no-break space."""
+    if pc.all(pc.string_is_ascii(column), min_count=0).as_py():
+        return column
+    words = column.dictionary_encode()
+    first: dict[str, str] = {}
+    spellings = [
+        first.setdefault(" ".join(unicodedata.normalize("NFC", word).split()), word)
+        for word in words.dictionary.to_pylist()
+    ]
+    return pa.array(spellings).take(words.indices)
 
 
 def _plain_numbers(column: pa.Array) -> pa.Array | None:

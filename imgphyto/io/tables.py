@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from imgphyto.io.table_cells import (
     MAX_TABLE_BYTES,
+    Cells,
     check_size,
     grid_cells,
     sheet_rows,
@@ -54,6 +55,11 @@ def read_table(
         cells = grid_cells(sheet_rows(content, name), name)
     else:
         cells = text_cells(read_text(content, name=name), name)
+    return cells_table(cells, text, name)
+
+
+def cells_table(cells: Cells, text: Collection[str], name: str) -> pd.DataFrame:
+    """Turn cells into a table, with numbers in all columns that hold them but those in `text`."""
     columns = named_columns(cells, name)
     as_text = _matching(columns, text)
     typed = typed_columns(columns, text=as_text, separator=cells.separator, source=name)
@@ -75,7 +81,7 @@ def read_text(source: str | Path | bytes, *, name: str | None = None) -> str:
     matches = charset_normalizer.from_bytes(
         _content(source, name), cp_isolation=_ENCODINGS, threshold=1.0
     )
-    # The library's own ranking reads the unit signs of Windows-1252 as half-width katakana.
+    # `best()` reads the µ and ° of Windows-1252 as katakana, and some valid UTF-8 as Windows-1252.
     match = min(
         matches,
         key=lambda m: (m.encoding != "utf_8", m.chaos, -m.multi_byte_usage, m.encoding),

@@ -66,6 +66,35 @@ def test_shift_jis_is_decoded():
     assert read_text(text.encode("cp932")) == text
 
 
+@pytest.mark.parametrize(
+    ("last_rows", "kept", "message"),
+    [
+        ("Total,,7,0.7", [], "'Total' sums up the others, and was left out"),
+        ("Mean:,,2.33,0.2\nSD,,1.5,", [], "'SD' sums up"),
+        ("Sum,,,", [], "'Sum' sums up"),
+        ("Total,,9,0.7", ["Total"], "'Total' does not sum up the others, so it is data"),
+        ("Mean,,7,0.7", ["Mean"], "so it is data"),
+        ("Total,bay,7,0.7", ["Total"], "so it is data"),
+    ],
+)
+def test_a_last_row_is_left_out_only_if_it_sums_up_the_others(last_rows, kept, message, caplog):
+    text = f"fraction,site,n,chl\npico,bay,1,0.1\nnano,bay,2,0.2\nmicro,bay,4,0.4\n{last_rows}\n"
+    assert read_table(text.encode())["fraction"].tolist() == ["pico", "nano", "micro", *kept]
+    assert message in caplog.text
+
+
+def test_a_row_of_units_is_named(caplog):
+    read_table(SPELLINGS["units"].encode(), name="lab.csv")
+    assert "lab.csv: the row 'mm cells' was taken for units" in caplog.text
+
+
+def test_words_that_look_the_same_are_the_same():
+    table = read_table(
+        "site,n\nSt Malo,1\nSt\u00a0Malo,2\nSe\u0300te,3\nS\u00e8te,4\n,5\n".encode()
+    )
+    assert table.groupby("site")["n"].sum().tolist() == [7, 3]
+
+
 def test_text_columns_keep_their_zeros():
     table = read_table(b"Sample ID,n\n007,007\n,2\n", text=["sample_id"])
     assert table["Sample ID"][0] == "007"
