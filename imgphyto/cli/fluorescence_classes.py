@@ -17,6 +17,7 @@ from imgphyto.cli.fluorescence_options import (
 )
 from imgphyto.cli.options import Json, Model, ModelOutput, Seed, TableOutput, Workers
 from imgphyto.cli.output import exit_if_skipped, print_evaluation, print_json, print_table, warn
+from imgphyto.cli.page_options import Page
 from imgphyto.records.errors import InputError
 
 Label = Annotated[str, typer.Option(help="The column that holds the class.")]
@@ -49,6 +50,7 @@ def train(
     saturation: Saturation = None,
     seed: Seed = 0,
     workers: Workers = None,
+    report: Page = None,
     json: Json = False,
 ) -> None:
     """Learn classes from labelled spectra, and report how well they carry over to new cultures."""
@@ -57,6 +59,7 @@ def train(
         label=label,
         group=group,
         output=output,
+        report=report,
         recipe=recipe,
         chains=chains or (),
         metadata=metadata,
@@ -73,10 +76,8 @@ def train(
         print_table(f"The best {len(shown)} of {len(model.compared)} chains", shown)
         print(f"\nOn {'each ' + group if group else 'spectra'} unseen by training and choosing")
         print_evaluation(model.validation)
-    if group is None:
-        warn("If a culture was measured more than once, name it with --group, or this flatters.")
-    if untested := model.settings["untested"]:
-        warn(f"With one {group or 'spectrum'} only, these count as wrong: {', '.join(untested)}.")
+    for note in model.notes:
+        warn(note)
     exit_if_skipped(model.skipped)
 
 
@@ -87,10 +88,11 @@ def evaluate(
         str | None, typer.Option(help="The true class's column.", show_default="as in training")
     ] = None,
     metadata: Metadata = None,
+    report: Page = None,
     json: Json = False,
 ) -> None:
     """Score a model on labelled spectra."""
-    scores = fluorescence.evaluate(inputs, model, label=label, metadata=metadata)
+    scores = fluorescence.evaluate(inputs, model, label=label, metadata=metadata, report=report)
     if json:
         print_json(scores.to_dict() | {"skipped": len(scores.skipped)})
     else:
@@ -98,9 +100,9 @@ def evaluate(
     exit_if_skipped(scores.skipped)
 
 
-def classify(inputs: Inputs, model: Model, output: TableOutput) -> None:
+def classify(inputs: Inputs, model: Model, output: TableOutput, report: Page = None) -> None:
     """Give each spectrum its class."""
-    table = fluorescence.classify(inputs, model, output=output)
+    table = fluorescence.classify(inputs, model, output=output, report=report)
     print(f"Classified {table['class'].count():,} spectra; wrote {output}")
     print_table("Classes", table["class"].value_counts().reset_index())
     exit_if_skipped(table.attrs["skipped"])
@@ -123,6 +125,7 @@ def noise(
     saturation: Saturation = None,
     seed: Seed = 0,
     workers: Workers = None,
+    report: Page = None,
     json: Json = False,
 ) -> None:
     """Tabulate kappa against added noise, to see how cheap a sensor would do."""
@@ -135,6 +138,7 @@ def noise(
         label=label,
         group=group,
         output=output,
+        report=report,
         levels=shares,
         recipe=recipe,
         chains=chains or (),

@@ -18,6 +18,7 @@ from imgphyto.cli.fluorescence_options import (
 )
 from imgphyto.cli.options import Json
 from imgphyto.cli.output import exit_if_skipped, print_json, print_table
+from imgphyto.cli.page_options import Page
 
 Label = Annotated[
     str | None,
@@ -54,6 +55,7 @@ def unmix(
     emission: Emission = None,
     scatter: Scatter = False,
     saturation: Saturation = None,
+    report: Page = None,
     json: Json = False,
 ) -> None:
     """Find how much of each library species is in each spectrum."""
@@ -61,6 +63,7 @@ def unmix(
         inputs,
         library,
         output=output,
+        report=report,
         label=label,
         group=group,
         amounts=amounts or (),
@@ -97,12 +100,14 @@ def compare(
     emission: Emission = None,
     scatter: Scatter = False,
     saturation: Saturation = None,
+    report: Page = None,
     json: Json = False,
 ) -> None:
     """Measure how alike a library's spectra are, and group them."""
     result = fluorescence.compare(
         inputs,
         output=output,
+        report=report,
         label=label,
         measure=measure,
         groups=groups,

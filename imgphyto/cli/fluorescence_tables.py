@@ -17,6 +17,7 @@ from imgphyto.cli.fluorescence_options import (
 )
 from imgphyto.cli.options import TableOutput
 from imgphyto.cli.output import exit_if_skipped, warn
+from imgphyto.cli.page_options import Page
 
 
 def convert(
@@ -31,11 +32,13 @@ def convert(
     emission: Emission = None,
     scatter: Scatter = False,
     saturation: Saturation = None,
+    report: Page = None,
 ) -> None:
     """Write any tables and instrument exports as one: sample, excitation, emission, intensity."""
     table = fluorescence.convert(
         inputs,
         output=output,
+        report=report,
         blank=blank,
         cleaning=cleaning(excitation, emission, scatter, saturation),
         wide=wide,
@@ -58,11 +61,13 @@ def components(
     emission: Emission = None,
     scatter: Scatter = False,
     saturation: Saturation = None,
+    report: Page = None,
 ) -> None:
     """Write each sample's principal components, to join other measures in `stats pls`."""
     result = fluorescence.components(
         inputs,
         output=output,
+        report=report,
         count=count,
         normalise=normalise,
         cleaning=cleaning(excitation, emission, scatter, saturation),
@@ -78,9 +83,10 @@ def attenuation(
     downwelling: Downwelling,
     output: TableOutput,
     window_m: Annotated[float, typer.Option(min=0, help="The layer to fit each slope in.")] = 1.0,
+    report: Page = None,
 ) -> None:
     """Write the diffuse attenuation coefficient, Kd, at each depth and wavelength."""
-    table = fluorescence.attenuation(downwelling, output=output, window_m=window_m)
+    table = fluorescence.attenuation(downwelling, output=output, report=report, window_m=window_m)
     print(f"Wrote Kd at {len(table):,} depths to {output}")
 
 
@@ -88,7 +94,8 @@ def reflectance(
     downwelling: Downwelling,
     upwelling: Annotated[Path, typer.Argument(help="Upwelling irradiance, with a depth column.")],
     output: TableOutput,
+    report: Page = None,
 ) -> None:
     """Write the irradiance reflectance, Eu / Ed, at each depth and wavelength."""
-    table = fluorescence.reflectance(downwelling, upwelling, output=output)
+    table = fluorescence.reflectance(downwelling, upwelling, output=output, report=report)
     print(f"Wrote reflectance at {len(table):,} depths to {output}")

@@ -8,6 +8,7 @@ import typer
 from imgphyto import stats
 from imgphyto.cli.options import Json, Seed, TableOutput
 from imgphyto.cli.output import exit_if_skipped, print_json, print_table, warn
+from imgphyto.cli.page_options import NoPage, Page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +52,8 @@ def pls(
     ] = None,
     seed: Seed = 0,
     output: Folder = None,
+    report: Page = None,
+    no_report: NoPage = False,
     json: Json = False,
 ) -> None:
     """Predict some columns from others by partial least squares."""
@@ -70,6 +73,7 @@ def pls(
         folds=folds,
         seed=seed,
         output=output,
+        report=report or not no_report,
     )
     if json:
         headline = {"components": result.components, "r2": result.r2, "q2": result.q2}
@@ -90,9 +94,10 @@ def predict(
     output: TableOutput,
     join: Join = None,
     on: On = "sample",
+    report: Page = None,
 ) -> None:
     """Apply a saved PLS model to new rows."""
-    rows = stats.predict(table, model, join=join or (), on=on, output=output)
+    rows = stats.predict(table, model, join=join or (), on=on, output=output, report=report)
     print(
         f"Wrote {len(rows):,} rows to {output}; {rows['outlier'].sum():,} are flagged as unusual."
     )
@@ -111,6 +116,8 @@ def anova(
     join: Join = None,
     on: On = "sample",
     output: Folder = None,
+    report: Page = None,
+    no_report: NoPage = False,
     json: Json = False,
 ) -> None:
     """Test factors' effects by ANOVA and MANOVA, and correlate the responses."""
@@ -125,6 +132,7 @@ def anova(
         join=join or (),
         on=on,
         output=output,
+        report=report or not no_report,
     )
     if json:
         print_json(_as_json(result, "anova manova correlations"))

@@ -1,8 +1,17 @@
+from .cells_figures import plot_abundance as plot_abundance
+from .cells_figures import plot_cells as plot_cells
 from .cells_job import CellClusters as CellClusters
 from .cells_job import cells as cells
 from .classifying import classify as classify
 from .classifying import evaluate as evaluate
 from .conversion import convert as convert
+from .figures import plot_dendrogram as plot_dendrogram
+from .figures import plot_eem as plot_eem
+from .figures import plot_fits as plot_fits
+from .figures import plot_map as plot_map
+from .figures import plot_noise as plot_noise
+from .figures import plot_profile as plot_profile
+from .figures import plot_spectra as plot_spectra
 from .library import compare as compare
 from .light import attenuation as attenuation
 from .light import reflectance as reflectance

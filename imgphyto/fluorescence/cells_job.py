@@ -21,25 +21,39 @@ from imgphyto.fluorescence.cells_scale import Readings, Scale, usable_readings, 
 from imgphyto.io.tables import Table, find_column
 from imgphyto.learn.mixture import CountedPoints, Floats, attribute, widened
 from imgphyto.learn.mixture_search import best_mixture, search_mixtures
+from imgphyto.report.results import Report
 from imgphyto.spectral.cytograms import condensed, resolution
 from imgphyto.spectral.populations import Populations, join_most_overlapping, membership_matrix
+
+# Two equal Gaussians are this sure of their cells when they lie 3.3 standard deviations apart.
+_DISTINCT = 0.95
 
 
 @dataclass(frozen=True)
 class CellClusters(GroupedCells):
-    """`cells` is the input with each row's cluster. `points` are the fitted rows, on `axes`."""
+    """`cells` is the input with each row's cluster."""
 
+    TITLE = "Clusters of cells"
     LABEL = "cluster"
     TABLES = CLUSTER_TABLES
 
     cells: pd.DataFrame
     samples: pd.DataFrame
     bic: pd.DataFrame
-    points: Floats
 
     @property
     def clusters(self) -> pd.DataFrame:
         return self.summary
+
+    @property
+    def notes(self) -> list[str]:
+        certainty = self.cells.groupby("cluster")["probability"].mean()
+        blurred = ", ".join(map(str, certainty.index[certainty < _DISTINCT]))
+        overlap = (
+            f"Clusters that overlap others: {blurred}. They may be parts of one species whose "
+            "cells are not Gaussian; --clusters N joins the clusters into N."
+        )
+        return super().notes or ([overlap] if blurred else [])
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "bic": self.bic.to_dict("records")}
@@ -49,6 +63,7 @@ def cells(
     inputs: Sources,
     output: str | Path | None = None,
     *,
+    report: Report = True,
     channels: Sequence[str] | None = None,
     scale: Scale = "auto",
     library: Table | None = None,
@@ -63,7 +78,7 @@ def cells(
     """
     check_limits(clusters, max_clusters, "clusters")
     files = input_files(inputs)
-    CellClusters.output_paths(output, [*files, library])
+    page = CellClusters.check_outputs(output, report, [*files, library])
     tables, unread = read_cell_tables(files, channels, timed=False)
     readings = usable_readings(tables)
     axes, known = axes_and_library(readings.values, scale, tables, library)
@@ -88,6 +103,7 @@ def cells(
     result = CellClusters(
         axes,
         fitted,
+        searched,
         known,
         at_limit=clusters is None and len(mixture) > max_clusters,
         skipped=unread + readings.skipped,
@@ -96,10 +112,9 @@ def cells(
         bic=pd.DataFrame(
             [(size, fit.bic) for size, fit in fits.items()], columns=["gaussians", "bic"]
         ),
-        points=points,
     )
     settings = {"clusters": clusters, "max_clusters": max_clusters, "seed": seed}
-    result.save(output, files, library, settings)
+    result.save(output, page, files, library, settings)
     return result
 
 

@@ -12,15 +12,17 @@ from imgphyto.fluorescence.cells_scale import Axes
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
 from imgphyto.io.tables import Table
-from imgphyto.learn.mixture import Floats
+from imgphyto.learn.mixture import CountedPoints, Floats
 from imgphyto.records.errors import InputError, Skipped
+from imgphyto.report.results import Report, Summarised, page_path, remarks
 from imgphyto.spectral.populations import Populations
 
 
 @dataclass(frozen=True)
-class GroupedCells:
+class GroupedCells(Summarised):
     """Groups of cells, largest first. `centroids` and `covariances` are on the scale of `axes`.
 
+    `density` is the cells as weighted points, few enough to draw.
     `at_limit` says that the data held more groups than were allowed.
     """
 
@@ -30,6 +32,7 @@ class GroupedCells:
 
     axes: Axes
     fitted: Populations
+    density: CountedPoints
     library: Library | None
     at_limit: bool
     skipped: list[Skipped]
@@ -61,6 +64,29 @@ class GroupedCells:
         table = self.axes.describe(self.fitted, self.LABEL)
         return table if self.library is None else table.join(self.library.identify(self.fitted))
 
+    @property
+    def brief(self) -> pd.DataFrame:
+        """The summary without covariances, in whole cells."""
+        table = self.summary.filter(regex="^(?!cov_)")
+        return table.assign(cells=table["cells"].round().astype(int))
+
+    @property
+    def notes(self) -> list[str]:
+        """Why the count may not be the number of species."""
+        if not self.at_limit:
+            return []
+        return [
+            f"The count stopped at its limit of {self.count}, so it is no estimate of the number "
+            f"of species. One species may span several {self.LABEL}s; --{self.LABEL}s N joins "
+            "them into N."
+        ]
+
+    def overview(self) -> list:
+        facts = {"Cells": round(self.fitted.counts.sum()), f"{self.LABEL.title()}s": self.count}
+        if scores := self.library and self.library.leave_one_out():
+            facts["Leave-one-out class accuracy of the library"] = scores.accuracy
+        return [facts, *remarks(self.notes, self.skipped), self.brief]
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "count": self.count,
@@ -70,12 +96,18 @@ class GroupedCells:
             "covariances": self.covariances.tolist(),
             f"{self.LABEL}s": self.summary.to_dict("records"),
             "library": self.library and self.library.to_dict(),
+            "notes": self.notes,
             "skipped": [item.reason for item in self.skipped],
         }
 
     @classmethod
-    def output_paths(cls, output: str | Path | None, inputs: list[Any]) -> dict[str, Path]:
-        """Say where each table will go, and refuse a place that cannot be used."""
+    def check_outputs(cls, output: str | Path | None, report: Report, inputs: list) -> Path | None:
+        """Refuse outputs that cannot be written, and return the page's path if there is one."""
+        is_folder = len(cls._table_paths(output, inputs)) > 1
+        return page_path(report, output if is_folder else None, *inputs)
+
+    @classmethod
+    def _table_paths(cls, output: str | Path | None, inputs: list[Any]) -> dict[str, Path]:
         if output is None:
             return {}
         output = Path(output)
@@ -92,14 +124,27 @@ class GroupedCells:
     def save(
         self,
         output: str | Path | None,
+        page: Path | None,
         files: list[Source],
         library: Table | None,
         settings: dict[str, Any],
     ) -> None:
-        """Write the tables and a record of the run, if there is an `output`."""
-        if output is None:
-            return
-        for name, path in self.output_paths(output, []).items():
+        """Write the tables and a record of the run if there is an `output`, then any page."""
+        if output is not None:
+            self._write_tables(output, files, library, settings)
+        if page:
+            from imgphyto.fluorescence.cells_figures import write_cells_page
+
+            write_cells_page(page, self)
+
+    def _write_tables(
+        self,
+        output: str | Path,
+        files: list[Source],
+        library: Table | None,
+        settings: dict[str, Any],
+    ) -> None:
+        for name, path in self._table_paths(output, []).items():
             table = getattr(self, name)
             if table is not None:
                 write_table(table, path)

@@ -23,6 +23,7 @@ from imgphyto.io.tables import Table
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Spectra, beside_metadata
+from imgphyto.report.results import Summarised, page_path, remarks
 from imgphyto.spectral.resampling import reachable
 
 # A model may lack this share of its bands at the ends of an instrument's range.
@@ -32,14 +33,24 @@ _READINGS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
-class SpectraEvaluation(Evaluation):
+class SpectraEvaluation(Evaluation, Summarised):
     """The scores, and the spectra that had no label or could not be classified."""
+
+    TITLE = "Evaluation on labelled spectra"
 
     skipped: list[Skipped] = field(default_factory=list)
 
+    def overview(self) -> list:
+        facts = {"Spectra": self.confusion.sum(), "Accuracy": self.accuracy, "Kappa": self.kappa}
+        return [facts, *remarks((), self.skipped), self.per_class]
+
 
 def classify(
-    spectra: Sources, model: SpectraModel | str | Path, *, output: str | Path | None = None
+    spectra: Sources,
+    model: SpectraModel | str | Path,
+    *,
+    output: str | Path | None = None,
+    report: str | Path | None = None,
 ) -> pd.DataFrame:
     """Return sample, class and probability, then the spectra's own metadata.
 
@@ -47,11 +58,15 @@ def classify(
     those, and the files that could not be read.
     """
     sources = list_sources(spectra)
-    destination = Destination(output, model, *sources)
+    destination = Destination(output, report, model, *sources)
     model = load_model(model)
     seen, answers, skipped = _predict(sources, model)
     table = beside_metadata(answers, seen.metadata)
     destination.write(table, skipped, model=model.hash, chains=list(model.chains))
+    if destination.page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_classes(destination.page, table, seen)
     return table
 
 
@@ -61,19 +76,28 @@ def evaluate(
     *,
     label: str | None = None,
     metadata: Table | None = None,
+    report: str | Path | None = None,
 ) -> SpectraEvaluation:
     """Score a model against the column `label`, by default the one that it was trained on."""
+    spectra = list_sources(spectra)
+    page = page_path(report, None, model, metadata, *spectra)
     model = load_model(model)
     label = label or model.settings["label"]
     seen, answers, skipped = _predict(spectra, model, label)
-    truth = metadata_column(join_metadata(seen, metadata, [label]), label)
+    seen = join_metadata(seen, metadata, [label])
+    truth = metadata_column(seen, label)
     answered = answers["class"].notna()
     skipped += as_skipped(seen, np.where(truth.isna() & answered, f"has no {label}", ""))
     scored = truth.notna() & answered
     if not scored.any():
         raise InputError(f"No spectrum can be scored. {skipped[-1].reason}")
     scores = Evaluation.from_labels(truth[scored], answers["class"][scored])
-    return SpectraEvaluation(scores.classes, scores.confusion, skipped)
+    result = SpectraEvaluation(scores.classes, scores.confusion, skipped)
+    if page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_evaluation(page, result, seen, label)
+    return result
 
 
 def _predict(

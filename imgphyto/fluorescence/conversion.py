@@ -23,6 +23,7 @@ def convert(
     sources: Sources,
     *,
     output: str | Path | None = None,
+    report: str | Path | None = None,
     blank: Sources | None = None,
     cleaning: Cleaning | None = None,
     wide: bool = False,
@@ -34,7 +35,7 @@ def convert(
     the files that could not be read, and `attrs["notes"]` what had to be inferred.
     """
     sources, blanks = list_sources(sources), list_sources(blank)
-    destination = Destination(output, *sources, *blanks)
+    destination = Destination(output, report, *sources, *blanks)
     runs, skipped = load_runs(sources)
     water = read_spectra(blanks) if blanks else None
     runs = each_run(partial((cleaning or Cleaning()).apply, blank=water), runs, skipped)
@@ -51,4 +52,8 @@ def convert(
     notes = [f"{run.source}: {INFERRED}, {run.settings[INFERRED]}." for run in inferred]
     destination.write(table, skipped, blank=water and water.source, cleaning=cleaning, notes=notes)
     table.attrs["notes"] = notes
+    if destination.page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_spectra(destination.page, runs, notes, skipped)
     return table

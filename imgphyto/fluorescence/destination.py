@@ -1,4 +1,4 @@
-"""Where a job's table goes, with the record of what made it."""
+"""Where a job's table, the record of what made it, and its page go."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,13 +10,16 @@ import pandas as pd
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
 from imgphyto.records.errors import Skipped
+from imgphyto.report.results import page_path
 
 
 class Destination:
     """Made before the work starts, so that an output which cannot be written is refused early."""
 
-    def __init__(self, output: str | Path | None, *inputs: object) -> None:
-        self.output = output
+    def __init__(
+        self, output: str | Path | None, report: str | Path | None, *inputs: object
+    ) -> None:
+        self.output, self.page = output, page_path(report, None, *inputs)
         self.inputs = [str(item) for item in inputs if isinstance(item, str | Path)]
         if output is not None:
             refuse_overwriting_input(check_table_path(output), *inputs)

@@ -14,6 +14,7 @@ from imgphyto.io.band_names import number_repeats
 from imgphyto.io.tables import column_numbers, find_column
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Floats, Spectra
+from imgphyto.report.results import Summarised, remarks
 from imgphyto.spectral.similarity import group_hierarchically, spectral_distances
 from imgphyto.spectral.unmixing import entangled, solve_mixtures
 
@@ -22,20 +23,29 @@ MOST_COMPARED = 5000
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Summarised):
     """`table` has each entry's group and nearest neighbour; `tree` is SciPy's linkage matrix."""
+
+    TITLE = "Similarity of spectra"
 
     table: pd.DataFrame
     distances: pd.DataFrame
     tree: Floats
     spectra: Spectra
+    measure: str
     skipped: list[Skipped]
+
+    def overview(self) -> list:
+        groups = self.table["group"].nunique()
+        facts = {"Entries": len(self.table), "Groups": groups, "Measure": self.measure}
+        return [facts, *remarks((), self.skipped), self.table.sort_values("group", kind="stable")]
 
 
 def compare(
     library: Sources,
     *,
     output: str | Path | None = None,
+    report: str | Path | None = None,
     label: str | None = None,
     measure: str = "angle",
     groups: int | None = None,
@@ -46,7 +56,7 @@ def compare(
     Spectra that share a `label` are averaged first.
     """
     sources = list_sources(library)
-    destination = Destination(output, *sources)
+    destination = Destination(output, report, *sources)
     spectra, _, skipped = load_screened(sources, label, cleaning=cleaning)
     if label:
         spectra = endmembers(spectra, label=label)
@@ -64,7 +74,12 @@ def compare(
     square = pd.DataFrame(distances, names, names)
     everything = table.join(square.add_prefix("to_"), on="name")
     destination.write(everything, skipped, label=label, measure=measure, cleaning=cleaning)
-    return Comparison(table, square, tree, spectra, skipped)
+    result = Comparison(table, square, tree, spectra, measure, skipped)
+    if destination.page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_comparison(destination.page, result)
+    return result
 
 
 def endmembers(

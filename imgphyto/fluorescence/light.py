@@ -19,33 +19,37 @@ _DEPTH = re.compile(r"(depth|z)\W*(m|metres|meters)?\W*")
 
 
 def attenuation(
-    downwelling: Sources, *, output: str | Path | None = None, window_m: float = 1.0
+    downwelling: Sources,
+    *,
+    output: str | Path | None = None,
+    report: str | Path | None = None,
+    window_m: float = 1.0,
 ) -> pd.DataFrame:
     """Return Kd in 1/m, a row for each depth and a column for each wavelength."""
     sources = list_sources(downwelling)
-    destination = Destination(output, *sources)
+    destination = Destination(output, report, *sources)
     cast, depths = _read_cast(sources)
     if np.ptp(depths) == 0:
         raise InputError(f"{cast.source} has one depth, and attenuation needs at least two.")
     values = diffuse_attenuation(depths, cast.values, window_m=window_m)
-    table = replace(cast, values=values).wide()
-    destination.write(table, window_m=window_m)
-    return table
+    return _write(destination, replace(cast, values=values), "Kd (1/m)", window_m=window_m)
 
 
 def reflectance(
-    downwelling: Sources, upwelling: Sources, *, output: str | Path | None = None
+    downwelling: Sources,
+    upwelling: Sources,
+    *,
+    output: str | Path | None = None,
+    report: str | Path | None = None,
 ) -> pd.DataFrame:
     """Return R = Eu / Ed at the depths and wavelengths of the downwelling profile."""
     downwelling, upwelling = list_sources(downwelling), list_sources(upwelling)
-    destination = Destination(output, *downwelling, *upwelling)
+    destination = Destination(output, report, *downwelling, *upwelling)
     (down, depths), (up, up_depths) = _read_cast(downwelling), _read_cast(upwelling)
     values = irradiance_reflectance(depths, down.values, up_depths, resample(up, down.bands).values)
     if np.isnan(values).all():
         raise InputError(f"{down.source} and {up.source} have no depth at which both saw light.")
-    table = replace(down, values=values).wide()
-    destination.write(table)
-    return table
+    return _write(destination, replace(down, values=values), "Reflectance (Eu / Ed)")
 
 
 def depths_m(cast: Spectra) -> Floats:
@@ -72,3 +76,14 @@ def _read_cast(source: Sources) -> tuple[Spectra, Floats]:
     depths = depths_m(cast)
     order = np.argsort(depths, kind="stable")
     return cast[order], depths[order]
+
+
+def _write(
+    destination: Destination, cast: Spectra, quantity: str, **settings: float
+) -> pd.DataFrame:
+    destination.write(table := cast.wide(), (), **settings)
+    if destination.page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_spectra(destination.page, [cast], quantity=quantity)
+    return table

@@ -14,16 +14,19 @@ from imgphyto.learn.evaluation import Evaluation
 from imgphyto.learn.pairwise import PairwiseMachines
 from imgphyto.records.errors import Skipped
 from imgphyto.records.spectra import Bands
+from imgphyto.report.results import Summarised, remarks
 
 _KIND = "fluorescence"
 
 
 @dataclass(frozen=True)
-class SpectraModel:
+class SpectraModel(Summarised):
     """`chains` maps each chosen chain to its fitted steps, and `validation` scores the choosing.
 
     `skipped` lists the spectra that training could not use.
     """
+
+    TITLE = "Classifier of spectra"
 
     settings: dict[str, Any]
     bands: Bands
@@ -45,6 +48,30 @@ class SpectraModel:
     @property
     def hash(self) -> str:
         return model_store.model_hash([self.bands, self.cleaning, self.chains])
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the accuracy must know."""
+        group, untested = self.settings["group"], ", ".join(self.settings["untested"])
+        notes = []
+        if group is None:
+            notes.append(
+                "If a culture was measured more than once, name it with --group, or this flatters."
+            )
+        if untested:
+            notes.append(f"With one {group or 'spectrum'} only, these count as wrong: {untested}.")
+        return notes
+
+    def overview(self) -> list:
+        unseen = self.settings["group"] or "spectrum"
+        facts = {
+            "Spectra": self.settings["spectra"],
+            "Wavelengths": str(self.bands),
+            "Recipe": self.settings["recipe"],
+            f"Accuracy, each {unseen} unseen": self.validation.accuracy,
+            "Kappa": self.validation.kappa,
+        }
+        return [facts, *remarks(self.notes, self.skipped), self.validation.per_class]
 
     def save(self, path: str | Path) -> None:
         model_store.save_model(path, self, kind=_KIND)

@@ -6,32 +6,37 @@ from pathlib import Path
 import pandas as pd
 
 from imgphyto.fluorescence.destination import Destination
-from imgphyto.fluorescence.loading import (
-    Cleaning,
-    Sources,
-    list_sources,
-)
+from imgphyto.fluorescence.loading import Cleaning, Sources, list_sources
 from imgphyto.fluorescence.screening import load_screened
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Floats, Spectra
+from imgphyto.report.results import Summarised, remarks
 from imgphyto.spectral.normalise import SNV
 from imgphyto.spectral.transform import PrincipalComponents
 
 
 @dataclass(frozen=True)
-class Components:
+class Components(Summarised):
     """`table` has each sample's scores. `explained` is each component's share of the variance."""
+
+    TITLE = "Principal components of spectra"
 
     table: pd.DataFrame
     loadings: Spectra
     explained: Floats
     skipped: list[Skipped]
 
+    def overview(self) -> list:
+        shares = pd.DataFrame({"component": self.loadings.samples, "explained": self.explained})
+        facts = {"Spectra": len(self.table), "Wavelengths": str(self.loadings.bands)}
+        return [facts, *remarks((), self.skipped), shares]
+
 
 def components(
     sources: Sources,
     *,
     output: str | Path | None = None,
+    report: str | Path | None = None,
     count: int = 3,
     normalise: bool = False,
     cleaning: Cleaning | None = None,
@@ -41,7 +46,7 @@ def components(
     `normalise` takes the SNV first, so that the components describe shape and not brightness.
     """
     sources = list_sources(sources)
-    destination = Destination(output, *sources)
+    destination = Destination(output, report, *sources)
     spectra, _, skipped = load_screened(sources, cleaning=cleaning)
     if len(spectra) < 2 or count < 1:
         raise InputError(f"{spectra.source}: components need two spectra and a count of 1 or more.")
@@ -52,4 +57,9 @@ def components(
     loadings = Spectra(pca.components_, spectra.bands, pd.DataFrame({"sample": scores.columns}))
     table = spectra.metadata[["sample"]].join(scores)
     destination.write(table, skipped, normalise=normalise, cleaning=cleaning)
-    return Components(table, loadings, pca.explained_, skipped)
+    result = Components(table, loadings, pca.explained_, skipped)
+    if destination.page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_components(destination.page, result)
+    return result

@@ -22,6 +22,7 @@ from imgphyto.io.tables import Table
 from imgphyto.learn.mixture import CountedPoints, attribute, refit_weights, widened
 from imgphyto.learn.mixture_search import best_mixture, search_mixtures
 from imgphyto.records.errors import InputError
+from imgphyto.report.results import Report
 from imgphyto.spectral.cytograms import condensed, distinct, grid_step, periods, resolution
 from imgphyto.spectral.populations import Populations, join_most_overlapping, join_moving_together
 
@@ -33,16 +34,13 @@ _MOST_PAPER_TIMES = 5000
 
 @dataclass(frozen=True)
 class PopulationSeries(GroupedCells):
-    """`fitted.counts[t, p]` is population p's cells at `times[t]`.
+    """`fitted.counts[t, p]` is population p's cells at `times[t]`."""
 
-    `density` is all the cells as weighted points on `axes`, few enough to draw.
-    """
-
+    TITLE = "Populations over time"
     LABEL = "population"
     TABLES = POPULATION_TABLES
 
     times: pd.Index
-    density: CountedPoints
 
     @property
     def populations(self) -> pd.DataFrame:
@@ -71,6 +69,7 @@ def species(
     inputs: Sources,
     output: str | Path | None = None,
     *,
+    report: Report = True,
     recipe: Recipe = "fast",
     channels: Sequence[str] | None = None,
     time: str | None = None,
@@ -89,7 +88,7 @@ def species(
         raise InputError(f"The recipe must be fast or paper, not {recipe!r}.")
     check_limits(populations, max_populations, "populations")
     files = input_files(inputs)
-    PopulationSeries.output_paths(output, [*files, library])
+    page = PopulationSeries.check_outputs(output, report, [*files, library])
     tables, unread = read_cell_tables(files, channels, timed=True, time=time)
     readings = usable_readings(tables)
     axes, known = axes_and_library(readings.values, scale, tables, library)
@@ -102,9 +101,10 @@ def species(
     fitted, at_limit = _RECIPES[recipe](series, density, populations, max_populations, seed)
     fitted = fitted.only(fitted.largest_first)
     skipped = unread + readings.skipped
-    result = PopulationSeries(axes, fitted, known, at_limit, skipped, times, density)
-    counting = {"populations": populations, "max_populations": max_populations, "seed": seed}
-    result.save(output, files, library, {"recipe": recipe, "time": time, "every": every} | counting)
+    result = PopulationSeries(axes, fitted, density, known, at_limit, skipped, times)
+    settings: dict[str, Any] = {"recipe": recipe, "time": time, "every": every, "seed": seed}
+    settings |= {"populations": populations, "max_populations": max_populations}
+    result.save(output, page, files, library, settings)
     return result
 
 
@@ -173,7 +173,7 @@ def _moments(
             f"{tables[0].name}: {len(times):,} times have {typical:.1f} cells each, too few to "
             "share out. Pool them with --every, such as --every 1h."
         )
-    return moments, times
+    return moments, times.rename(written.name)
 
 
 def _floored(times: pd.Series, every: str) -> pd.Series:

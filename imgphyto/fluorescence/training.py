@@ -20,6 +20,7 @@ from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.tables import Table
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Spectra
+from imgphyto.report.results import page_path
 
 NOISE_LEVELS = (0.0, 0.01, 0.03, 0.06, 0.1, 0.2)
 
@@ -30,6 +31,7 @@ def train(
     label: str,
     group: str | None = None,
     output: str | Path | None = None,
+    report: str | Path | None = None,
     recipe: str = "fast",
     chains: Sequence[str] = (),
     metadata: Table | None = None,
@@ -43,6 +45,7 @@ def train(
     testing. `chains` replaces the recipe's candidates. `metadata` is a sheet keyed by sample.
     """
     sources = list_sources(spectra)
+    page = page_path(report, None, output, metadata, *sources)
     if output is not None:
         refuse_overwriting_input(output, metadata, *sources)
     known, labels, groups, skipped = _labelled(sources, label, group, metadata, cleaning)
@@ -69,6 +72,10 @@ def train(
     )
     if output is not None:
         model.save(output)
+    if page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_training(page, model, known)
     return model
 
 
@@ -78,6 +85,7 @@ def noise(
     label: str,
     group: str | None = None,
     output: str | Path | None = None,
+    report: str | Path | None = None,
     levels: Sequence[float] = NOISE_LEVELS,
     recipe: str = "fast",
     chains: Sequence[str] = (),
@@ -93,7 +101,7 @@ def noise(
     if not all(0 <= level < np.inf for level in levels):
         raise InputError("A noise level is a share of the signal, such as 0.05, and not negative.")
     sources = list_sources(spectra)
-    destination = Destination(output, metadata, *sources)
+    destination = Destination(output, report, metadata, *sources)
     known, labels, groups, skipped = _labelled(sources, label, group, metadata, cleaning)
     candidates, most = candidate_chains(recipe, chains, known.bands)
     signal = np.median(np.ptp(known.values, axis=1))
@@ -108,6 +116,10 @@ def noise(
     table = pd.DataFrame(rows, columns=["noise", "noise_sd", "accuracy", "kappa", "best_chain"])
     settings = {"label": label, "group": group, "chains": candidates, "seed": seed}
     destination.write(table, skipped, **settings, cleaning=cleaning)
+    if destination.page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_noise(destination.page, table)
     return table
 
 

@@ -23,6 +23,7 @@ from imgphyto.fluorescence.loading import (
 from imgphyto.fluorescence.screening import as_skipped
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Floats, Spectra, beside_metadata
+from imgphyto.report.results import Summarised, remarks
 from imgphyto.spectral.artefacts import mask_saturation
 from imgphyto.spectral.fit_quality import fit_quality
 from imgphyto.spectral.resampling import reachable, resample
@@ -34,14 +35,24 @@ _TOO_FEW = "has too few readings to tell the endmembers apart"
 
 
 @dataclass(frozen=True)
-class Unmixing:
-    """`table` has a row for each spectrum. `amounts` has a column for each endmember."""
+class Unmixing(Summarised):
+    """`table` has a row a spectrum. `amounts`, in `unit`, has a column for each endmember."""
+
+    TITLE = "Unmixed spectra"
 
     table: pd.DataFrame
     spectra: Spectra
     endmembers: Spectra
     amounts: Floats
+    unit: str
     skipped: list[Skipped]
+
+    def overview(self) -> list:
+        results = self.table.loc[:, :"flag"]
+        flags = results["flag"].value_counts().drop("", errors="ignore").rename("Flagged {}".format)
+        facts = {"Spectra": len(results), "Wavelengths": str(self.spectra.bands), **flags}
+        amounts = _amounts(results).agg(["min", "median", "max"]).T
+        return [facts, *remarks((), self.skipped), amounts.reset_index(names="amount of")]
 
     @property
     def fitted(self) -> Spectra:
@@ -54,9 +65,8 @@ class Unmixing:
             raise InputError(f"A layer must be thicker than 0 m, not {step_m}.")
         middles = (np.floor(depths_m(self.spectra) / step_m + 1e-9) + 0.5) * step_m
         results = self.table.loc[:, :"flag"]
-        layers = results.filter(regex="^amount_").groupby(middles.round(9))
-        amounts = layers.mean().rename(columns=lambda name: name.removeprefix("amount_"))
-        table = _amounts_and_shares(amounts)
+        layers = _amounts(results).groupby(middles.round(9))
+        table = _amounts_and_shares(layers.mean())
         table["readings"] = layers.size()
         table["flagged"] = (results["flag"] != "").groupby(middles.round(9)).sum()
         return table.rename_axis("depth_m").reset_index()
@@ -67,6 +77,7 @@ def unmix(
     library: Sources,
     *,
     output: str | Path | None = None,
+    report: str | Path | None = None,
     label: str | None = None,
     group: str | None = None,
     amounts: Sequence[str] = (),
@@ -85,7 +96,7 @@ def unmix(
     With `depth_step_m`, what is written to `output` is the depth profile.
     """
     spectra, library, blanks = map(list_sources, (spectra, library, blank))
-    destination = Destination(output, *spectra, *library, *blanks)
+    destination = Destination(output, report, *spectra, *library, *blanks)
     clean = partial(_clean, cleaning or Cleaning(), read_spectra(blanks) if blanks else None)
     pure = read_spectra(library, text=[name for name in (label, group) if name])
     runs, skipped = load_runs(spectra, bands=pure.bands)
@@ -96,7 +107,8 @@ def unmix(
     found = solve_mixtures(mixed.values, pure.values, constraint=constraint, best=best)
     table = _tabulate(mixed, pure, found, constraint, best, tolerance)
     skipped += as_skipped(mixed, np.array(["", _TOO_FEW], object)[np.isnan(found[:, 0]) * 1])
-    result = Unmixing(table, mixed, pure, found, skipped)
+    unit = columns[0] if len(columns) == 1 else "library units"
+    result = Unmixing(table, mixed, pure, found, unit, skipped)
     destination.write(
         table if depth_step_m is None else result.profile(depth_step_m),
         skipped,
@@ -104,6 +116,10 @@ def unmix(
         fit={"constraint": constraint, "best": best, "tolerance": tolerance, "bands": mixed.bands},
         cleaning=cleaning,
     )
+    if destination.page:
+        from imgphyto.fluorescence import pages
+
+        pages.write_unmixing(destination.page, result, depth_step_m)
     return result
 
 
@@ -176,6 +192,10 @@ def _check_distinct(pure: Spectra, constraint: str, best: int | None) -> None:
             f"{pure.source}: {', '.join(alike)} are collinear, so no fit can tell them apart. "
             "Remove one, give them one label, or ask for the best few."
         )
+
+
+def _amounts(results: pd.DataFrame) -> pd.DataFrame:
+    return results.filter(regex="^amount_").rename(columns=lambda name: name[len("amount_") :])
 
 
 def _amounts_and_shares(amounts: pd.DataFrame) -> pd.DataFrame:

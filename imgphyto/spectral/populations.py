@@ -57,6 +57,13 @@ class Populations:
     def only(self, kept: NDArray[np.intp]) -> "Populations":
         return Populations(self.centroids[kept], self.covariances[kept], self.counts[:, kept])
 
+    def likeliest(self, points: Floats) -> NDArray[np.intp]:
+        """Give each point its likeliest population, taking each as one Gaussian."""
+        offsets = points[:, None] - self.centroids
+        squares = np.einsum("npi,pij,npj->np", offsets, np.linalg.inv(self.covariances), offsets)
+        priors = np.log(as_shares(self.counts.sum(axis=0)))
+        return (2 * priors - np.linalg.slogdet(self.covariances)[1] - squares).argmax(axis=1)
+
     @property
     def largest_first(self) -> NDArray[np.intp]:
         return np.argsort(-self.counts.sum(axis=0), kind="stable")

@@ -1,3 +1,7 @@
+from .figures import plot_loadings as plot_loadings
+from .figures import plot_predictions as plot_predictions
+from .figures import plot_q2 as plot_q2
+from .figures import plot_scores as plot_scores
 from .joining import join as join
 from .model import PlsModel as PlsModel
 from .prediction import predict as predict

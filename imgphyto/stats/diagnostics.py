@@ -46,9 +46,12 @@ def coefficients(model: PlsModel, x: Floats, y: Floats) -> pd.DataFrame:
     )
 
 
-def variables(model: PlsModel, x: Floats, y: Floats) -> pd.DataFrame:
-    """Each predictor's VIP, and every variable's correlation with each component."""
-    scores = model.regression.transform(x)
+def variables(model: PlsModel, widest: PLS, x: Floats, y: Floats) -> pd.DataFrame:
+    """Each predictor's VIP, and every variable's correlation with each component.
+
+    A model of one component gets the next too, since the loading plot needs a plane.
+    """
+    scores = widest.transform(x)[:, : max(len(model.regression.score_variances_), 2)]
     centred = np.hstack([x - x.mean(axis=0), y - y.mean(axis=0)])
     lengths = np.linalg.norm(centred, axis=0)
     loadings = (scores / np.linalg.norm(scores, axis=0)).T @ centred

@@ -52,7 +52,10 @@ def read_joined(
     for number, other in enumerate(others, start=2):
         name = f"table{number}" if isinstance(other, pd.DataFrame) else str(other)
         right = read_table(other, text=text, name=name)
-        right = right.rename(columns={find_column(right, key, source=name): key for key in keys})
+        # Our own outputs call their key `sample`, whatever the input called it.
+        alias = ["sample"] if len(keys) == 1 else []
+        own_keys = [find_column(right, key, *alias, source=name) for key in keys]
+        right = right.rename(columns=dict(zip(own_keys, keys, strict=True)))
         right = right.drop(columns=keys).set_index(_key(right, keys, name))
         right = _row_for_each_key(right, angles or {}, name, notes)
         wanted = _key(left, keys, source)

@@ -9,6 +9,7 @@ from scipy.special import chdtri, fdtri
 
 from imgphyto.io.model_store import load_model, save_model
 from imgphyto.learn.pls import PLS
+from imgphyto.report.results import Summarised
 from imgphyto.stats.angles import Floats
 from imgphyto.stats.design import Design
 from imgphyto.stats.variables import Variable
@@ -18,14 +19,24 @@ OUTLIER_RATE = 0.01
 
 
 @dataclass(frozen=True)
-class PlsModel:
+class PlsModel(Summarised):
     """All that predicting needs: the coding, the regression, and the bounds of the data it saw."""
+
+    TITLE = "PLS model"
 
     design: Design
     responses: list[Variable]
     regression: PLS
     t2_limit: float
     distance_limit: float
+
+    def overview(self) -> list:
+        facts = {
+            "Responses": ", ".join(response.name for response in self.responses),
+            "Components": len(self.regression.score_variances_),
+        }
+        importance = pd.DataFrame({"predictor": self.design.labels, "vip": self.regression.vip_})
+        return [facts, importance.sort_values("vip", ascending=False)]
 
     def save(self, path: str | Path) -> None:
         save_model(path, self, kind="pls")

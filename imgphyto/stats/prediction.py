@@ -10,6 +10,7 @@ from imgphyto.io.model_store import model_hash
 from imgphyto.io.table_writer import write_run_record, write_table
 from imgphyto.io.tables import Table, find_column
 from imgphyto.records.errors import InputError
+from imgphyto.report.results import page_path
 from imgphyto.stats.joining import Tables, read_joined, several
 from imgphyto.stats.model import PlsModel, model_path
 from imgphyto.stats.results import beside_their_rows, input_names, skipped_rows
@@ -24,6 +25,7 @@ def predict(
     join: Tables = (),
     on: Names = "sample",
     output: str | Path | None = None,
+    report: str | Path | None = None,
 ) -> pd.DataFrame:
     """Predict a model's responses for each row, flagging rows unlike those it was fitted to.
 
@@ -33,6 +35,7 @@ def predict(
     if not isinstance(model, PlsModel):
         inputs.append(model_path(model))
         model = PlsModel.load(model)
+    page = page_path(report, None, *inputs)
     variables = model.design.variables
     categories = [variable.name for variable in variables if variable.levels]
     angles = {variable.name: variable.turn for variable in variables if variable.turn}
@@ -50,4 +53,8 @@ def predict(
         record = {"inputs": input_names(inputs), "model": model_hash(model), "on": on}
         write_run_record(output, record)
     rows.attrs.update(notes=data.notes, skipped=skipped_rows(gaps, data.source))
+    if page:
+        from imgphyto.stats.pages import write_prediction_page
+
+        write_prediction_page(page, rows)
     return rows

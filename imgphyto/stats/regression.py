@@ -11,6 +11,7 @@ from imgphyto.io.tables import Table
 from imgphyto.learn.folds import Fold, grouped_folds
 from imgphyto.learn.pls import PLS, cross_validate, fewest_good_components
 from imgphyto.records.errors import InputError
+from imgphyto.report.results import Report, page_path
 from imgphyto.stats import diagnostics
 from imgphyto.stats.angles import Angles, Floats
 from imgphyto.stats.design import make_design
@@ -41,16 +42,20 @@ def pls(
     folds: int | None = None,
     seed: int = 0,
     output: str | Path | None = None,
+    report: Report = True,
 ) -> PlsResult:
     """Predict the columns `y` from the columns `x` by partial least squares.
 
     Columns are named singly, or as ranges and patterns: `"depth,400:700,PC*"`. Rows that share a
     `group` are left out together in cross-validation, which also chooses `components`. `join` adds
     other tables' columns by `on`. `angles` gives the full turn of angles not named as hue.
-    `output` is a folder for the tables, the loading plot and the model.
+    `output` is a folder for the tables, the model and `report.html`. `report` names another
+    page, or is False for none.
     """
     if scale not in ("both", "x", "none"):
         raise InputError(f"The scale must be both, x or none, not {scale!r}.")
+    inputs = [table, *several(join)]
+    page = page_path(report, output, *inputs)
     data = read_joined(table, join, on=on, text=group or (), angles=angles)
     seen = observe(data, x, y, group or (), angles)
     design = make_design(
@@ -80,22 +85,24 @@ def pls(
         responses=responses,
         validation=validation,
         coefficients=diagnostics.coefficients(model, expanded, seen.y),
-        variables=diagnostics.variables(model, expanded, seen.y),
+        variables=diagnostics.variables(model, widest, expanded, seen.y),
         rows=beside_their_rows(others, applied, seen.gaps, unusual),
+        measured=seen.y,
+        cross_validated=held_out[components],
         notes=data.notes,
         skipped=skipped_rows(seen.gaps, data.source),
     )
     if output is not None:
-        settings: dict = {
-            "x": listed(x),
-            "y": listed(y),
-            "group": group,
-            "on": on,
-            "angles": angles,
-        }
+        settings: dict = {"model": model_hash(model), "x": listed(x), "y": listed(y)}
+        settings |= {"group": group, "on": on, "angles": angles}
         settings |= {"squares": squares, "interactions": interactions, "terms": terms}
         settings |= {"components": components, "scale": scale, "folds": len(splits), "seed": seed}
-        _write(result, Path(output), [table, *several(join)], settings)
+        write_tables(result, Path(output), inputs, settings)
+        model.save(Path(output, MODEL_FILE))
+    if page:
+        from imgphyto.stats.pages import write_pls_page
+
+        write_pls_page(page, result)
     return result
 
 
@@ -123,12 +130,3 @@ def _widest_fit(x: Floats, y: Floats, splits: list[Fold], asked: int | None, sca
 def _group_losses(held_out: Floats, seen: Observations) -> Floats:
     row_losses = ((held_out - seen.y) ** 2 / seen.y.var(axis=0)).sum(axis=2)
     return pd.DataFrame(row_losses.T).groupby(seen.groups).sum().to_numpy().T
-
-
-def _write(result: PlsResult, folder: Path, inputs: list, settings: dict) -> None:
-    from imgphyto.report.loading_plot import save_loading_plot
-
-    write_tables(result, folder, inputs, {"model": model_hash(result.model), **settings})
-    result.model.save(folder / MODEL_FILE)
-    fit = result.model.regression
-    save_loading_plot(result.variables, fit.x_explained_, fit.y_explained_, folder / "loadings.png")

@@ -11,14 +11,20 @@ import pandas as pd
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.table_writer import write_run_record, write_table
 from imgphyto.records.errors import InputError, Skipped
+from imgphyto.report.results import Summarised, remarks
 
 if TYPE_CHECKING:
     from imgphyto.stats.model import PlsModel
 
 
 @dataclass(frozen=True)
-class PlsResult:
-    """`r2` and `q2` are means over the responses. docs/stats/reference.md lists the columns."""
+class PlsResult(Summarised):
+    """`r2` and `q2` are means over the responses. docs/stats/reference.md lists the columns.
+
+    `measured` and `cross_validated` are the responses of the rows that were fitted.
+    """
+
+    TITLE = "Partial least squares"
 
     model: "PlsModel"
     components: int
@@ -29,6 +35,8 @@ class PlsResult:
     coefficients: pd.DataFrame
     variables: pd.DataFrame
     rows: pd.DataFrame
+    measured: np.ndarray
+    cross_validated: np.ndarray
     notes: list[str]
     skipped: list[Skipped]
 
@@ -40,14 +48,25 @@ class PlsResult:
     def outliers(self) -> pd.DataFrame:
         return self.rows.loc[self.rows["outlier"], ["row", "flags"]]
 
+    def overview(self) -> list:
+        facts = {"Rows": len(self.measured), "Predictors": len(self.vip)}
+        facts |= {"Components": self.components, "Outliers": len(self.outliers)}
+        scores = {"R², fitted": self.r2, "Q², cross-validated": self.q2}
+        return [{**facts, **scores}, *remarks(self.notes, self.skipped), self.responses]
+
 
 @dataclass(frozen=True)
-class AnovaResult:
+class AnovaResult(Summarised):
+    TITLE = "Analysis of variance"
+
     anova: pd.DataFrame
     manova: pd.DataFrame
     correlations: pd.DataFrame
     notes: list[str]
     skipped: list[Skipped]
+
+    def overview(self) -> list:
+        return [*remarks(self.notes, self.skipped), self.anova]
 
 
 def tables_of(result: PlsResult | AnovaResult) -> dict[str, pd.DataFrame]:

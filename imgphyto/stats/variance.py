@@ -10,6 +10,7 @@ from statsmodels.stats.multitest import multipletests
 
 from imgphyto.io.tables import Table
 from imgphyto.records.errors import InputError
+from imgphyto.report.results import Report, page_path
 from imgphyto.stats.angles import Angles, Floats
 from imgphyto.stats.joining import Joined, Tables, read_joined, several
 from imgphyto.stats.observations import (
@@ -48,12 +49,15 @@ def anova(
     join: Tables = (),
     on: Names = "sample",
     output: str | Path | None = None,
+    report: Report = True,
 ) -> AnovaResult:
     """Test whether the factors `x` affect each response in `y`, and all of them together.
 
     Each value of a factor is a level; `covariates` enter as slopes. Rows that share a `group` are
     repeated measures of one thing. The other arguments are those of `pls`.
     """
+    inputs = [table, *several(join)]
+    page = page_path(report, output, *inputs)
     data = read_joined(table, join, on=on, text=group or (), angles=angles)
     angles = stated_angles(data.table, angles, data.source)
     factors, slopes = (select_columns(data.table, c, source=data.source) for c in (x, covariates))
@@ -92,7 +96,11 @@ def anova(
     if output is not None:
         settings: dict = {"x": x, "y": y, "covariates": covariates, "group": grouping, "on": on}
         settings |= {"interactions": interactions, "angles": angles}
-        write_tables(result, Path(output), [table, *several(join)], settings)
+        write_tables(result, Path(output), inputs, settings)
+    if page:
+        from imgphyto.stats.pages import write_anova_page
+
+        write_anova_page(page, result)
     return result
 
 

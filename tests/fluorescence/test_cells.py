@@ -20,6 +20,14 @@ def test_chapter_4s_three_clusters_are_recovered_and_named():
     assert found.bic.set_index("gaussians")["bic"].idxmin() == 3
 
 
+def test_clusters_that_overlap_get_a_note():
+    skewed = np.random.default_rng(0).gamma(3, size=(3000, 2))
+    found = cells(skewed, scale="linear")
+    assert 1 < found.count < 12
+    assert "parts of one species" in found.notes[0]
+    assert cells(blind_sample()).notes == []
+
+
 def test_a_missing_species_is_a_poor_match_and_a_twin_an_ambiguous_one():
     library = cell_library().query("species != 'green alga A'")
     twin = library.query("species == 'diatom A'").sample(150, random_state=0)

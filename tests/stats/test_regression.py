@@ -148,7 +148,7 @@ def test_fit_save_and_predict_on_the_command_line(cli, algae, tmp_path):
     options = ["--x", "hue_deg,dose", "--y", "fvfm", "--group", "alga", "--squares", "--json"]
     fitted = cli("stats", "pls", tmp_path / "a.csv", *options, "-o", tmp_path / "run")
     assert json.loads(fitted.out)["q2"] > 0.95
-    assert (tmp_path / "run/loadings.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "run/report.html").exists()
 
     (tmp_path / "b.csv").write_text("id,Hue deg,dose\n007,355,low\n8,180,low\n9,5,new\n")
     options = ["stats", "predict", tmp_path / "b.csv", "--model", tmp_path / "run", "-o"]

@@ -1,0 +1,125 @@
+"""The page of each command that works on spectra."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.fluorescence import figures
+from imgphyto.fluorescence.classifying import SpectraEvaluation
+from imgphyto.fluorescence.library import Comparison
+from imgphyto.fluorescence.loading import combine
+from imgphyto.fluorescence.model import SpectraModel
+from imgphyto.fluorescence.reduction import Components
+from imgphyto.fluorescence.unmixing import Unmixing
+from imgphyto.learn.evaluation import Evaluation
+from imgphyto.records.errors import Skipped
+from imgphyto.records.spectra import Spectra
+from imgphyto.report.page import Section, write_page
+from imgphyto.report.results import remarks
+from imgphyto.report.spectra_figures import INTENSITY, MOST_SCANS
+
+_MOST_GRIDS = 20
+_RANGES = "A line is a median, and its band holds 80% of the spectra."
+_MAP = (
+    "Spectra of like shape fall on neighbouring nodes, and bright ridges in the U-matrix part "
+    "unlike ones. Classes that hit the same nodes differ little in their overall shape."
+)
+
+
+def write_spectra(
+    path: Path,
+    runs: Sequence[Spectra],
+    notes: Sequence[str] = (),
+    skipped: Sequence[Skipped] = (),
+    quantity: str = INTENSITY,
+) -> None:
+    """Show each grid of wavelengths on its own, so that nothing is resampled."""
+    grids: dict[bytes, list[Spectra]] = {}
+    for run in runs:
+        grids.setdefault(run.bands.key, []).append(run)
+    facts = {"Spectra": sum(map(len, runs)), "Wavelength grids": len(grids)}
+    if len(grids) > _MOST_GRIDS:
+        notes = [*notes, f"The first {_MOST_GRIDS} grids are drawn."]
+    sections = [Section("", [facts, *remarks(notes, skipped)])]
+    for same in islice(grids.values(), _MOST_GRIDS):
+        spectra = combine(same, [])
+        figure = figures.plot_spectra(spectra, quantity=quantity)
+        sections.append(Section(Path(spectra.source).name, [str(spectra.bands), figure]))
+    write_page(path, "Spectra", sections)
+
+
+def write_components(path: Path, result: Components) -> None:
+    loadings = figures.plot_spectra(result.loadings, quantity="Loading")
+    sections = [Section("Loadings", [loadings]), Section("Scores", [result.table])]
+    write_page(path, result.TITLE, [Section("", result.overview()), *sections])
+
+
+def write_training(path: Path, model: SpectraModel, known: Spectra) -> None:
+    label = model.settings["label"]
+    sections = [
+        Section("", model.overview()),
+        _by_class("Spectra by class", known, label),
+        Section("Self-organising map", [_MAP, figures.plot_map(known, label)]),
+        _confusions(model.validation),
+        Section("Chains compared", [model.ranking]),
+    ]
+    write_page(path, model.TITLE, sections)
+
+
+def write_evaluation(path: Path, scores: SpectraEvaluation, seen: Spectra, label: str) -> None:
+    sections = [_confusions(scores), _by_class("Spectra by true class", seen, label)]
+    write_page(path, scores.TITLE, [Section("", scores.overview()), *sections])
+
+
+def write_classes(path: Path, table: pd.DataFrame, seen: Spectra) -> None:
+    counts = table["class"].value_counts().reset_index()
+    classified = replace(seen, metadata=table[["sample", "class"]])
+    sections = [
+        Section("", [{"Spectra": len(table)}, *remarks((), table.attrs["skipped"]), counts]),
+        _by_class("Spectra by predicted class", classified, "class"),
+        Section("Doubtful spectra first", [table.sort_values("probability", na_position="first")]),
+    ]
+    write_page(path, "Classified spectra", sections)
+
+
+def write_noise(path: Path, table: pd.DataFrame) -> None:
+    blocks = [*remarks((), table.attrs["skipped"]), figures.plot_noise(table), table]
+    write_page(path, "Classification against noise", [Section("", blocks)])
+
+
+def write_comparison(path: Path, result: Comparison) -> None:
+    tree = Section("Dendrogram", [figures.plot_dendrogram(result)])
+    spectra = Section("Spectra", [figures.plot_spectra(result.spectra)])
+    write_page(path, result.TITLE, [Section("", result.overview()), tree, spectra])
+
+
+def write_unmixing(path: Path, result: Unmixing, step_m: float | None) -> None:
+    rows = result.table.loc[:, :"flag"].sort_values("misfit", ascending=False, na_position="first")
+    sections = [
+        Section("", result.overview()),
+        Section("Depth profile", [figures.plot_profile(result, step_m)] if step_m else []),
+        Section(
+            "Fits, from the worst to the best",
+            [figures.plot_fits(result)] if rows["misfit"].count() else [],
+        ),
+        Section("Library", [figures.plot_spectra(result.endmembers, "sample")]),
+        Section("Amounts, worst fit first", [rows.set_index(["sample", "flag"]).reset_index()]),
+    ]
+    write_page(path, result.TITLE, sections)
+
+
+def _by_class(title: str, spectra: Spectra, label: str) -> Section:
+    """Brightness follows a culture's density, and would hide the shapes that tell classes apart."""
+    sizes = pd.DataFrame(np.abs(spectra.values)).mean(axis=1).replace(0, np.nan).to_numpy()
+    shapes = replace(spectra, values=spectra.values / sizes[:, None])
+    figure = figures.plot_spectra(shapes, label, quantity="Intensity / its mean over the bands")
+    return Section(title, [_RANGES, figure] if len(spectra.bands.scans) <= MOST_SCANS else [figure])
+
+
+def _confusions(scores: Evaluation) -> Section:
+    confusions = scores.commonest_confusions(20)
+    return Section("Commonest confusions", [confusions] if len(confusions) else [])

@@ -1,0 +1,115 @@
+"""The four figures of a PLS model."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from imgphyto.report.panels import legend_beside, name_points, new_panels
+from imgphyto.report.style import COLOURS, GREY, PaperFigure, new_figure, plain, series_style
+
+_MOST_NAMED = 20
+_LEGEND_ABOVE: dict = {"loc": "outside upper center", "ncols": 3, "frameon": False, "fontsize": 9}
+_BLUE, _ORANGE = COLOURS[:2]
+
+
+def loading_figure(variables: pd.DataFrame, components: list[str]) -> PaperFigure:
+    """Draw correlation loadings. The circles mark 50% and 100% of a variable explained.
+
+    `variables` has `variable`, `role`, `vip`, `loading_1` and, with two components, `loading_2`.
+    `components` labels the axes.
+    """
+    figure, axes = new_figure(width=6, height=6)
+    for share in (0.5, 1):
+        axes.add_patch(Circle((0, 0), share**0.5, fill=False, color=GREY))
+        place = -((share / 2) ** 0.5)
+        axes.text(place, place, f"{share:.0%}", color=GREY, fontsize=8, ha="right", va="top")
+    axes.axhline(0, color="0.85", zorder=0)
+    axes.axvline(0, color="0.85", zorder=0)
+    points = variables.reindex(columns=["variable", "loading_1", "loading_2"], fill_value=0.0)
+    is_response = variables["role"] == "y"
+    for number, (label, own) in enumerate(
+        [("Predictors", ~is_response), ("Responses", is_response)]
+    ):
+        size = 25 if own.sum() <= _MOST_NAMED else 6
+        x, y = points.loc[own, ["loading_1", "loading_2"]].to_numpy(float).T
+        axes.scatter(x, y, size, label=label, rasterized=len(x) > 1000, **series_style(number))
+    axes.set(aspect=1, xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), xlabel=components[0])
+    axes.set_ylabel(components[1] if components[1:] else "The data allow only one component")
+    axes.legend(loc="upper left", frameon=False, fontsize=9)
+    # Neighbouring bands rank alike, so only the most important of each run is named.
+    runs = np.arange((~is_response).sum()) * _MOST_NAMED // (~is_response).sum()
+    leaders = variables["vip"][~is_response].groupby(runs).idxmax()
+    named = points[is_response].head(_MOST_NAMED).assign(colour=_ORANGE)
+    named = pd.concat([named, points.loc[leaders].assign(colour=_BLUE)])
+    name_points(axes, named.itertuples(index=False))
+    return figure
+
+
+def score_figure(
+    rows: pd.DataFrame, components: list[str], t2_limit: float, residual_limit: float
+) -> PaperFigure:
+    """Draw the scores, and each row's distances beside their limits. Outliers get their number.
+
+    `rows` has `row`, `outlier`, `t2`, `x_residual`, `score_1` and perhaps `score_2`.
+    """
+    figure, (scores, distances) = new_figure(1, 2, height=3.6)
+    second, name = ("score_2", components[1]) if "score_2" in rows else ("row", "Row")
+    scores.set(xlabel=components[0], ylabel=name)
+    distances.set(xlabel="Hotelling's T²", ylabel="Squared residual of the predictors")
+    distances.axvline(t2_limit, color=GREY, linestyle="--", label="99% limit")
+    if np.isfinite(residual_limit):
+        distances.axhline(residual_limit, color=GREY, linestyle="--")
+    else:
+        rows = rows.assign(x_residual=0.0)
+    planes = [(scores, "score_1", second), (distances, "t2", "x_residual")]
+    for axes, x, y in planes:
+        _scatter_rows(axes, rows[x], rows[y], rows["outlier"])
+    figure.legend(*distances.get_legend_handles_labels(), **_LEGEND_ABOVE)
+    outliers = rows[rows["outlier"]].nlargest(_MOST_NAMED, "t2").assign(colour=_ORANGE)
+    for axes, x, y in planes:
+        name_points(axes, outliers[["row", x, y, "colour"]].itertuples(index=False))
+    return figure
+
+
+def prediction_figure(
+    measured: pd.DataFrame, predicted: np.ndarray, outliers: pd.Series, q2: pd.Series
+) -> PaperFigure:
+    """Draw a panel for each response, a column of `measured`, with the line of no error."""
+    figure, panels = new_panels(
+        measured.shape[1], "Measured", "Predicted in cross-validation", row_height=2.4
+    )
+    for axes, name, guesses, score in zip(panels, measured, predicted.T, q2, strict=False):
+        _scatter_rows(axes, measured[name], guesses, outliers)
+        ends = min(axes.axis()), max(axes.axis())
+        axes.plot(ends, ends, color=GREY, linewidth=1, zorder=0)
+        axes.set(xlim=ends, ylim=ends)
+        axes.locator_params(nbins=5)
+        axes.set_title(f"{plain(name)}\nQ² {score:.2f}", fontsize=9)
+    figure.legend(*panels[0].get_legend_handles_labels(), **_LEGEND_ABOVE)
+    return figure
+
+
+def validation_figure(validation: pd.DataFrame, chosen: int) -> PaperFigure:
+    """Draw the columns `r2` and `q2`, as means over the responses, against `components`."""
+    figure, axes = new_figure(width=6, height=3.6)
+    means = validation.groupby("components")[["r2", "q2"]].mean()
+    axes.plot(means["r2"], label="R², fitted", markersize=4, **series_style(0))
+    axes.plot(means["q2"], label="Q², cross-validated", markersize=4, **series_style(1))
+    axes.axvline(chosen, color=GREY, linestyle="--", label="The model", zorder=0)
+    axes.set(xlabel="Components", ylabel="Share of the responses' variance")
+    axes.set_ylim(max(means["q2"].min(), -1) - 0.05, 1.05)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5]))
+    legend_beside(axes)
+    return figure
+
+
+def _scatter_rows(axes: Axes, x: ArrayLike, y: ArrayLike, outliers: pd.Series) -> None:
+    look: dict = {"s": 16, "alpha": 0.75, "linewidths": 0, "rasterized": len(outliers) > 1000}
+    for number, (label, own) in enumerate([("Rows", ~outliers), ("Outliers", outliers)]):
+        if own.any():
+            axes.scatter(
+                np.asarray(x)[own], np.asarray(y)[own], label=label, **look, **series_style(number)
+            )
