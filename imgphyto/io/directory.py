@@ -47,10 +47,15 @@ class Directory:
 
     def create(self, path: str, content: bytes) -> bool:
         """Write a file unless it exists, in one step, and tell whether it was written."""
-        with self._at(path) as (system, key), suppress(FileExistsError):
-            system.pipe_file(key, content, mode="create")
-            return True
-        return False
+        try:
+            with self._at(path) as (system, key):
+                system.pipe_file(key, content, mode="create")
+        except OSError:
+            # S3's refusal is a failed precondition, and not a FileExistsError.
+            if self.read(path) is None:
+                raise
+            return False
+        return True
 
     def remove(self, path: str) -> None:
         with self._at(path) as (system, key), suppress(FileNotFoundError):

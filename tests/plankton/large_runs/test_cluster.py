@@ -1,0 +1,55 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+from imgphyto import plankton
+from imgphyto.batch.run_folder import Tally
+from imgphyto.synthetic.ifcb_bins import write_bin
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+def test_a_client_gives_the_rows_of_a_local_run_and_is_left_clean(client, raw, model, monkeypatch):
+    # The workers were started in another folder.
+    monkeypatch.chdir(raw.parent)
+    table = plankton.classify("raw", model, scheduler=client)
+    pd.testing.assert_frame_equal(table, plankton.classify(raw, model), rtol=1e-8, atol=0)
+    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
+    assert not [name for names in plugins.values() for name in names if "imgphyto" in name]
+
+
+def test_a_run_outlives_one_of_its_two_workers(client, tmp_path, drawn, model, assert_holds):
+    raw, run = tmp_path / "raw", tmp_path / "run"
+    for minute in range(30):
+        write_bin(raw, f"D20240501T08{minute:02d}00_IFCB202", drawn)
+    victim = min(client.run(lambda: psutil.Process().pid).values())
+    with ThreadPoolExecutor() as thread:
+        running = thread.submit(
+            plankton.classify, raw, model, run, scheduler=client.scheduler.address
+        )
+        while not (running.done() or any(run.glob("images/*"))):
+            time.sleep(0.005)
+        assert psutil.Process(victim).children()
+        psutil.Process(victim).kill()
+        assert not running.done()
+    assert running.result().parts == Tally(done=30)
+    assert_holds(run, plankton.classify(raw, model, workers=1))
+
+
+def test_a_bad_address_is_explained(raw, tmp_path, cli):
+    done = cli("plankton", "features", raw, "-o", tmp_path / "run", "--scheduler", "nosuch://x")
+    assert done.code == 1
+    assert "No Dask scheduler answers at nosuch://x" in done.err
