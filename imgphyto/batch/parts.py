@@ -67,8 +67,8 @@ class Parts:
         part = Part(name, stamp, self.settings, is_whole)
         self.directory.write(f"{RESULTS}/{part.file}", content.getvalue())
 
-    def read(self, name: str, stamp: str) -> pa.Table:
-        path = f"{RESULTS}/{Part(name, stamp, self.settings).file}"
+    def read(self, part: Part) -> pa.Table:
+        path = f"{RESULTS}/{part.file}"
         try:
             content = pa.BufferReader(self.directory.read(path) or b"")
             return pyarrow.parquet.ParquetFile(content).read(use_threads=False)

@@ -1,8 +1,8 @@
 """Bringing a run folder up to date: only what is new, changed or failed is done."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -73,21 +73,30 @@ class Tally:
 
 @dataclass
 class Run:
-    """A run folder that this process holds. `record` becomes run.json."""
+    """A run folder that this process holds. `record` becomes run.json.
+
+    `follows_trouble` tells that the run before it died or had failures.
+    """
 
     parts: Parts
     record: dict[str, Any]
     check_held: Callable[[], None]
+    follows_trouble: bool
     tally: Tally = field(default_factory=Tally)
     items: int = 0
     skipped: list[Skipped] = field(default_factory=list)
 
     def plan(
-        self, tasks: Sequence[AnyTask], keeps: Callable[[Part], bool] = lambda part: False
+        self,
+        tasks: Sequence[AnyTask],
+        *,
+        keeps: Callable[[Part], bool] = lambda part: False,
+        again: Container[str] = (),
     ) -> list[AnyTask]:
         """Set aside all that is out of date, and return the tasks that are left to do.
 
-        `keeps` tells whether a part with these settings stays when no task has its name.
+        `keeps` tells whether a part with these settings stays when no task has its name. The
+        tasks named in `again` are done whatever the folder holds.
         """
         stamps = {task.name: task.stamp for task in tasks}
         current, outdated = set(), []
@@ -96,7 +105,7 @@ class Run:
                 outdated.append(part)
             elif part.name not in stamps and keeps(part):
                 self.tally.kept += 1
-            elif part.is_whole and stamps.get(part.name) == part.stamp:
+            elif part.is_whole and stamps.get(part.name) == part.stamp and part.name not in again:
                 current.add(part.name)
             else:
                 outdated.append(part)
@@ -115,15 +124,19 @@ class Run:
         unit: str,
         workers: int | None,
         scheduler: Scheduler,
+        is_short: bool = False,
     ) -> None:
-        """Run `work`, which writes a task's part itself, where a crash cannot end this process."""
+        """Run `work`, which writes a task's part itself, where a crash cannot end this process.
+
+        Only a job that `is_short`, in a folder that has seen no trouble, does not wait for that.
+        """
         outcomes = run(
             work,
             tasks,
             workers=workers,
             scheduler=scheduler,
             rescue=rescue,
-            isolated=True,
+            isolated=self.follows_trouble or not is_short,
             ahead=_QUEUED_PER_WORKER,
         )
         total = sum(task.workload for task in tasks)
@@ -145,13 +158,14 @@ def open_run(output: Place, settings: Mapping[str, Any]) -> Iterator[Run]:
     """Hold a run folder. `settings` has the `command`, and all that results depend on but input."""
     directory = Directory(output)
     with sole_use(directory) as check_held:
-        _check_command(directory, settings["command"])
+        before = _last_record(directory, settings["command"])
         if directory.is_local:
             Path(directory.place, RESULTS).mkdir(exist_ok=True)
             for draft in Path(directory.place).glob(f"{DRAFT_PREFIX}*"):
                 draft.unlink(missing_ok=True)
         parts = Parts(directory, fingerprint(settings))
-        held = Run(parts, {**settings, "settings_hash": parts.settings}, check_held)
+        trouble = not before.get("finished", True) or bool(before.get("skipped"))
+        held = Run(parts, {**settings, "settings_hash": parts.settings}, check_held, trouble)
         yield held
         check_held()
         # A cluster may have finished a task for a run that was killed.
@@ -173,7 +187,7 @@ def check_run_folder(output: Place, inputs: Iterable[object], writes: Iterable[s
             path = _comparable(source)
             if path == folder or not written.isdisjoint((path, *path.parents)):
                 raise InputError(
-                    f"Results in {output} would lie among the input {source}. "
+                    f"Results in {output} could replace or mix with {source}. "
                     "Give the results their own folder."
                 )
 
@@ -182,14 +196,14 @@ def _comparable(place: Place) -> Path:
     return Path(place) if is_url(place) else Path(place).resolve()
 
 
-def _check_command(directory: Directory, command: str) -> None:
+def _last_record(directory: Directory, command: str) -> dict[str, Any]:
     if (content := directory.read(_RECORD)) is None:
-        return
-    try:
-        before = json.loads(content)["command"]
-    except (ValueError, KeyError, TypeError):
-        before = "another command"
-    if before != command:
-        raise InputError(
-            f"{directory.place} holds the results of {before}. Give {command} its own folder."
-        )
+        return {}
+    owner = "another command"
+    with suppress(ValueError, KeyError, TypeError):
+        record = json.loads(content)
+        if (owner := record["command"]) == command:
+            return record
+    raise InputError(
+        f"{directory.place} holds the results of {owner}. Give {command} its own folder."
+    )

@@ -162,9 +162,9 @@ def test_folders_that_must_not_be_used_are_refused(tmp_path, raw, run, model):
         plankton.classify(raw, model, run)
     with sole_use(Directory(run)), pytest.raises(InputError, match="Another run"):
         plankton.features(raw, run)
-    with pytest.raises(InputError, match="among the input"):
+    with pytest.raises(InputError, match="could replace"):
         plankton.features(raw, raw)
-    with pytest.raises(InputError, match="among the input"):
+    with pytest.raises(InputError, match="could replace"):
         plankton.features(raw.rename(tmp_path / "images"), tmp_path)
     with pytest.raises(InputError, match=r"\.csv or \.parquet"):
         plankton.features(tmp_path / "images", tmp_path / "table.xlsx")
