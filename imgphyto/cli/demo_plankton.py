@@ -1,4 +1,4 @@
-"""The demo's plankton part: train on a folder per class, evaluate, classify, count."""
+"""The demo's plankton part: train on a folder per class, evaluate, classify, review, count."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from imgphyto.cli import demo_bloom
 from imgphyto.synthetic.ifcb_bins import write_class_folders
 
 _TRAINED_PER_CLASS, _TESTED_PER_CLASS = 60, 30
+_PIXELS_PER_UM = 2.77
 
 
 def run(folder: Path, *, workers: int | None) -> None:
@@ -17,7 +18,23 @@ def run(folder: Path, *, workers: int | None) -> None:
     test = write_class_folders(folder / "test", _TESTED_PER_CLASS, rng)
     model = plankton.train(train, folder / "plankton.model", workers=workers)
     print(f"Trained on {len(model.held_out.ids)} synthetic images of {', '.join(model.classes)}")
-    scores = plankton.evaluate(test, model, workers=workers)
+    scores = plankton.evaluate(
+        test,
+        model,
+        report=folder / "evaluation.html",
+        pixels_per_um=_PIXELS_PER_UM,
+        workers=workers,
+    )
     print(f"Accuracy {scores.accuracy:.2f} on {len(scores.images)} others")
     plankton.classify(test, model, folder / "classes.csv", workers=workers)
+    plankton.review(
+        test,
+        folder / "review.html",
+        results=folder / "classes.csv",
+        pixels_per_um=_PIXELS_PER_UM,
+        workers=workers,
+    )
+    one_of_each = [min((test / name).iterdir()) for name in model.classes]
+    plankton.stages(one_of_each, folder / "stages.html", pixels_per_um=_PIXELS_PER_UM)
     demo_bloom.run(folder, model, workers=workers)
+    plankton.report(folder / "bloom_abundance.csv")

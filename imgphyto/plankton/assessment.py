@@ -10,20 +10,24 @@ import pandas as pd
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.plankton.batches import over_images, warn_of
 from imgphyto.plankton.classification import class_rows
+from imgphyto.plankton.counting.pooling import check_scale
 from imgphyto.plankton.discovery import Inputs
 from imgphyto.plankton.labels import Labels, find_labelled
 from imgphyto.plankton.model import PlanktonModel
 from imgphyto.records.errors import InputError, Skipped
+from imgphyto.report.results import Report, Summarised, page_path
 
 _THRESHOLDS_SHOWN = (0.0, 0.5, 0.65, 0.8, 0.9, 0.95)
 
 
 @dataclass(frozen=True)
-class PlanktonEvaluation(Evaluation):
+class PlanktonEvaluation(Evaluation, Summarised):
     """Rates with every image given its most probable class.
 
     `images` has the columns of `classify`, and `true_class`.
     """
+
+    TITLE = "Plankton evaluation"
 
     images: pd.DataFrame
     model_hash: str
@@ -51,6 +55,18 @@ class PlanktonEvaluation(Evaluation):
         bins = np.ceil(images["probability"] * 15)
         return float(excess.groupby(bins).sum().abs().sum() / len(images))
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of these scores should know."""
+        unknown = f"Not in the model, so counted as errors: {', '.join(self.unknown_classes)}."
+        seen = f"{self.seen_in_training:,} images have the id of a training image."
+        return [unknown] * bool(self.unknown_classes) + [seen] * bool(self.seen_in_training)
+
+    def overview(self) -> list:
+        from imgphyto.plankton.pages.summaries import evaluation_overview
+
+        return evaluation_overview(self)
+
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
             "thresholds": self.threshold_effect.to_dict("records"),
@@ -67,9 +83,16 @@ def evaluate(
     model: str | Path | PlanktonModel,
     *,
     labels: Labels = None,
+    report: Report = None,
+    pixels_per_um: float | None = None,
     workers: int | None = None,
 ) -> PlanktonEvaluation:
-    """Score a model on labelled images, given as for `train`."""
+    """Score a model on labelled images, given as for `train`.
+
+    `report` names a page to write, whose scale bars are in µm if `pixels_per_um` is given.
+    """
+    page = page_path(report, None)
+    check_scale(pixels_per_um)
     model = PlanktonModel.load(model)
     found = find_labelled(labelled, labels)
     tables, skipped = [], found.skipped
@@ -81,7 +104,7 @@ def evaluate(
         raise InputError(f"No image could be read. The first: {skipped[0].reason}")
     images.insert(2, "true_class", images["id"].map(found.class_of))
     scores = Evaluation.from_labels(images["true_class"], images["best_class"])
-    return PlanktonEvaluation(
+    evaluation = PlanktonEvaluation(
         scores.classes,
         scores.confusion,
         images,
@@ -92,3 +115,8 @@ def evaluate(
         ),
         skipped=warn_of(skipped),
     )
+    if page:
+        from imgphyto.plankton.pages.model_pages import write_evaluation_page
+
+        write_evaluation_page(page, evaluation, model, found.sources, pixels_per_um)
+    return evaluation

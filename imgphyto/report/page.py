@@ -106,6 +106,12 @@ def write_page(path: str | Path, title: str, sections: Iterable[Section]) -> Pat
     return path
 
 
+def page_title(path: Path) -> str:
+    """Read back the title of a page that `write_page` wrote."""
+    with path.open(encoding="utf-8") as lines:
+        return Markup(next(line for line in lines if line.startswith("<title>"))).striptags()
+
+
 def check_page_path(path: str | Path, *inputs: object) -> Path:
     """Refuse a name that is no page's, or is an input's. Call it before any long work."""
     if Path(path).suffix.lower() not in (".html", ".htm"):

@@ -1,0 +1,133 @@
+"""The facts and tables that open a result's page, and that a notebook shows of it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from imgphyto.learn.evaluation import Evaluation
+from imgphyto.plankton.catalogue import FAMILIES
+from imgphyto.plankton.model import UNCLASSIFIED, PlanktonModel
+from imgphyto.records.errors import Skipped
+from imgphyto.report.page import Block, Notice
+from imgphyto.report.results import remarks
+
+if TYPE_CHECKING:
+    from imgphyto.plankton.assessment import PlanktonEvaluation
+    from imgphyto.plankton.counting.calibration import Calibration
+    from imgphyto.plankton.counting.concentrations import Abundance
+
+
+def model_overview(model: PlanktonModel) -> list[Block]:
+    scores = cross_validation(model)
+    facts = {
+        "Recipe": model.recipe,
+        "Classes": len(model.classes),
+        "Training images": len(model.held_out.ids),
+        "Cross-validated accuracy": f"{scores.accuracy:.1%}",
+        "Macro F1": f"{scores.macro_f1:.3f}",
+        "Model": model.hash,
+    }
+    few_bins = "The classes come from too few bins to test on others: the accuracy is optimistic."
+    notes = [] if model.settings["bins_kept_whole"] else [few_bins]
+    skipped = [Skipped(**item) for item in model.settings.get("skipped", [])]
+    rates = scores.per_class.assign(threshold=model.thresholds)
+    return [facts, *remarks(notes, skipped), rates.round(3)]
+
+
+def evaluation_overview(scores: "PlanktonEvaluation") -> list[Block]:
+    facts = {
+        "Images": len(scores.images),
+        "Accuracy": f"{scores.accuracy:.1%}",
+        "Macro F1": f"{scores.macro_f1:.3f}",
+        "Kappa": f"{scores.kappa:.3f}",
+        "Calibration error": f"{scores.calibration_error:.3f}",
+        "Model": scores.model_hash,
+    }
+    return [facts, *remarks(scores.notes, scores.skipped), scores.per_class.round(3)]
+
+
+def calibration_overview(calibration: "Calibration") -> list[Block]:
+    settings = calibration.settings
+    facts = {
+        "Classes": len(calibration.classes) - 1,
+        "Labelled images": calibration.rates.examples.sum(),
+        "From": settings["source"],
+        "Model": calibration.model or "another tool's",
+    }
+    skipped = [Skipped(**item) for item in settings["skipped"]]
+    return [facts, *remarks([], skipped), calibration.per_class.round(3)]
+
+
+def abundance_overview(abundance: "Abundance") -> list[Block]:
+    facts, *rest = counts_overview(abundance.table)
+    left_out = f"{len(abundance.left_out):,} samples were left out, for their flags."
+    return [facts, *remarks([left_out] if abundance.left_out else [], abundance.skipped), *rest]
+
+
+def counts_overview(table: pd.DataFrame) -> list[Block]:
+    """`table` is the output of `abundance`."""
+    groups = table[table["class"] == UNCLASSIFIED]
+    method = groups["method"].iloc[0]
+    facts = {
+        "Samples" if "sample" in table else "Pools": len(groups),
+        **period(groups["time"]),
+        "Images": int(table["count"].sum()),
+        "Method": method,
+    }
+    by_class = table.groupby("class")
+    totals = pd.DataFrame(
+        {
+            "count": by_class["count"].sum().astype(int),
+            "corrected_count": by_class["corrected_count"].sum(min_count=1).round(1),
+            "mean_images_per_ml": by_class["images_per_ml"].mean(),
+            "highest_images_per_ml": by_class["images_per_ml"].max(),
+        }
+    ).dropna(axis=1, how="all")
+    raw = Notice("These counts keep the classifier's errors. A calibration corrects them.")
+    return [
+        facts,
+        *([raw] if method == "uncorrected" else []),
+        totals.sort_values("count", ascending=False, kind="stable").reset_index(),
+    ]
+
+
+def period(times: pd.Series) -> dict[str, pd.Timestamp]:
+    return {"First (UTC)": times.min(), "Last (UTC)": times.max()} if times.notna().any() else {}
+
+
+def flag_counts(flags: Iterable[str]) -> Counter[str]:
+    return Counter(flag for row in flags for flag in row.split(";") if flag)
+
+
+def cross_validation(model: PlanktonModel) -> Evaluation:
+    held_out = model.held_out
+    confusion = np.zeros((len(model.classes),) * 2, np.int64)
+    np.add.at(confusion, (held_out.codes, held_out.probabilities.argmax(1)), 1)
+    return Evaluation(model.classes, confusion)
+
+
+def features_used(model: PlanktonModel) -> pd.DataFrame:
+    """The features that reach the classifier. The `paper` recipe's are in the order of Q-alpha."""
+    names = [model.columns[c] for projection in model.projections for c in projection.columns]
+    return _described(list(dict.fromkeys(names)))
+
+
+def feature_families(model: PlanktonModel) -> pd.DataFrame:
+    measured = _described(model.columns if model.recipe == "paper" else model.measurer.names)
+    counts = measured["family"].value_counts(sort=False).to_frame("measured")
+    counts["used"] = features_used(model)["family"].value_counts()
+    return counts.fillna(0).astype(int).reset_index()
+
+
+def _described(names: list[str]) -> pd.DataFrame:
+    """A feature outside the catalogue has its family as the first word of its name."""
+    catalogue = {
+        feature.name: (family, feature.unit, feature.definition)
+        for family, features in FAMILIES.items()
+        for feature in features
+    }
+    rows = [(name, *catalogue.get(name, (name.partition("_")[0], "", ""))) for name in names]
+    return pd.DataFrame(rows, columns=["feature", "family", "unit", "definition"])

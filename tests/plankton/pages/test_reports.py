@@ -1,0 +1,91 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from imgphyto import plankton
+from imgphyto.plankton.counting.results import Results
+from imgphyto.plankton.pages.census import Census
+from imgphyto.records.errors import InputError
+
+FIRST = "D20240501T120000_IFCB000"
+
+
+def titles(tiles):
+    return tiles.evaluate_all("tiles => tiles.map(tile => tile.title)")
+
+
+def test_a_report_shows_each_class_its_own_images_and_the_flags(classified, tmp_path, open_page):
+    made = plankton.report(classified, tmp_path / "page.html", pixels_per_um=2, workers=1)
+    tab = open_page(made.output)
+    assert tab.locator("h2").all_inner_texts() == [
+        "Classes", "Concentrations", "Sample flags", "Galleries",
+    ]  # fmt: skip
+    for name, rows in pd.read_csv(classified).groupby("class"):
+        gallery = tab.locator(".galleries > div", has=tab.locator("h3", has_text=name))
+        assert set(titles(gallery.locator(".tile"))) == set(rows["id"])
+    assert "D20240503T120000_IFCB000" in tab.locator("tr", has_text="beads").inner_text()
+
+    tile = tab.locator(".tile").first
+    original = tile.locator("img").evaluate("image => image.naturalWidth")
+    zoom = tile.locator("img").bounding_box()["width"] / original
+    micrometres = float(tile.locator("figcaption").inner_text().split()[0])
+    assert tile.locator(".bar").bounding_box()["width"] / zoom == pytest.approx(
+        2 * micrometres, 0.01
+    )
+
+
+def test_a_cell_of_the_confusion_matrix_opens_its_images(library, model_file, tmp_path, open_page):
+    folder, odd = shutil.copytree(library / "test", tmp_path / "test"), "=a&lt;'b' 珪藻"
+    (folder / odd).mkdir()
+    moved = [file.rename(folder / odd / file.name) for file in sorted(folder.glob("chain/*"))[:3]]
+    plankton.evaluate(folder, model_file, report=tmp_path / "page.html", workers=1)
+    tab = open_page(tmp_path / "page.html")
+    tab.get_by_role("button", name="chain recognised").click()
+    assert {id_.partition("/")[0] for id_ in titles(tab.locator(".tile"))} == {"chain"}
+    tab.get_by_role("button", name=f"{odd} taken for chain").click()
+    assert set(titles(tab.locator(".tile"))) == {f"{odd}/{file.name}" for file in moved}
+    assert odd in tab.locator(".notice").inner_text()
+    tab.locator(".tile").first.dblclick()
+    assert tab.locator("dialog img").is_visible()
+
+
+def test_another_tools_scores_get_a_page_with_or_without_images(bins, tmp_path):
+    scores = tmp_path / f"{FIRST}.prob.csv"
+    scores.write_text("roi,Alpha,Beta\n1,0.9,0.1\n2,0.2,0.8\n")
+    assert "images were not found" in plankton.report(scores).output.read_text()
+    page = plankton.report(scores, images=bins, classes=["Beta"], workers=1).output.read_text()
+    assert f"{FIRST}_00002" in page
+    assert f"{FIRST}_00001" not in page
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_table_of_any_command_gets_its_own_kind_of_page(classified, bins, tmp_path, suffix):
+    plankton.samples(bins, tmp_path / f"samples{suffix}", workers=1)
+    plankton.features(bins / FIRST, tmp_path / f"features{suffix}", workers=1)
+    plankton.abundance(classified, tmp_path / f"abundance{suffix}", samples=bins, by="day")
+    for kind in ("samples", "features", "abundance"):
+        page = plankton.report(tmp_path / f"{kind}{suffix}", workers=1).output
+        assert page == tmp_path / f"{kind}.html"
+        assert f"<h1>Plankton {kind}</h1>" in page.read_text()
+
+
+def test_results_that_are_missing_give_no_page(tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        plankton.report(tmp_path / "absent.csv")
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_gallery_draws_on_a_few_samples_from_anywhere_in_a_run():
+    samples = np.repeat(np.arange(200), 50)
+    table = pd.DataFrame({"id": np.arange(10_000), "sample": samples, "class": "common"}).astype(
+        str
+    )
+    table.loc[7777, "class"] = "rare"
+    census = Census.take(Results.find(table, str), per_class=24)
+    assert census.images == {"common": 9999, "rare": 1}
+    assert [example.id for example in census.examples["rare"]] == ["7777"]
+    drawn = [int(example.id) // 50 for example in census.examples["common"]]
+    assert (len(drawn), len(set(drawn))) == (24, 4)
+    assert max(drawn) - min(drawn) > 20
