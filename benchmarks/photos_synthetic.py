@@ -34,7 +34,7 @@ def errors(weeks, folder, recipe):
     )
 
 
-def main(series=10, width=1200):
+def main(series=5, width=1200):
     found = []
     for seed in range(series):
         weeks = list(algae_series(width=width, seed=seed))

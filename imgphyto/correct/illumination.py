@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from imgphyto.correct.thumbnail import thumbnail
 from imgphyto.records.reference import Flags, Floats, Rgb
 
 THUMBNAIL_SIDE = 160
@@ -21,13 +22,16 @@ _MIN_SHARE = 0.2
 _MEASURABLE = (25, 253)
 
 
-def local_average_gain(small: Rgb) -> Floats:
+def local_average_gain(photo: Rgb) -> Floats:
     """The gain that divides each pixel by the light around it (Ebner's local space average colour).
 
     The paper divides in linear light. On the stored values that is a gain to the power 1 / gamma.
     """
-    linear = (small.astype(np.float32) / 255) ** _GAMMA
-    sigma = _SIGMA_FRACTION * max(small.shape)
+    # Pixels are picked, not merged, until they are linear: merging first would darken the average.
+    step = max(1, max(photo.shape) // (4 * THUMBNAIL_SIDE))
+    to_linear = (np.arange(256, dtype=np.float32) / 255) ** _GAMMA
+    linear = thumbnail(to_linear[photo[step // 2 :: step, step // 2 :: step]], THUMBNAIL_SIDE)
+    sigma = _SIGMA_FRACTION * THUMBNAIL_SIDE
     average = cv2.GaussianBlur(linear, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
     return (_TAU * np.maximum(average, 1e-5)) ** (-1 / _GAMMA)
 

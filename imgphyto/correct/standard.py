@@ -88,7 +88,7 @@ def read_light(photo: Rgb, sighting: Sighting | None, recipe: str) -> Light:
     patches = sighting and sighting.patches.resized(THUMBNAIL_SIDE / longer_side)
     gain, background = np.ones(small.shape), None
     if recipe == "paper":
-        gain = local_average_gain(small)
+        gain = local_average_gain(photo)
     else:
         covered = covered_by(patches, small.shape) if patches else np.zeros(small.shape[:2], bool)
         gain, background = background_gain(small, covered) or (gain, background)

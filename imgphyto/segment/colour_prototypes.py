@@ -1,6 +1,7 @@
 """Segment by the prototype nearest to each pixel's median colour (Osterloff et al. 2016)."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from imgphyto.records.kernels import fast_kernel
 from imgphyto.records.reference import Floats, Rgb
 
-_OPENING_SIDE = 10
+_MEDIAN_SIDE, _OPENING_SIDE = 11, 10
+_TILE = 128
 
 
 @dataclass(frozen=True)
@@ -18,18 +20,28 @@ class PrototypeSegmenter:
     metric: Floats
     prototypes: np.ndarray
     prototype_classes: np.ndarray
+    exact_median: bool = False
 
     def segment(self, photo: Rgb, zoom: float) -> np.ndarray:
         """Each pixel's class, at full size. Windows are scaled to cover the same real size."""
-        classes = np.empty(photo.shape[:2], np.uint8)
+        medians = cv2.resize(median_colours(photo, zoom), photo.shape[1::-1])
+        classes, side = self._classify(medians), max(1, round(_OPENING_SIDE / zoom))
+        if self.exact_median:
+            found = cv2.erode(classes, np.ones((side // 2 + 1,) * 2, np.uint8))
+            _redo_medians(photo, found, round(_MEDIAN_SIDE / zoom) | 1, medians)
+            classes = self._classify(medians)
+        return open_classes(classes, side)
+
+    def _classify(self, colours: Rgb) -> np.ndarray:
+        classes = np.empty(colours.shape[:2], np.uint8)
         _nearest_class(
-            cv2.resize(median_colours(photo, zoom), photo.shape[1::-1]),
+            colours,
             self.metric.astype(np.float32),
             np.ascontiguousarray(self.prototypes.T, np.float32),
             self.prototype_classes.astype(np.uint8),
             classes,
         )
-        return open_classes(classes, max(1, round(_OPENING_SIDE / zoom)))
+        return classes
 
 
 def median_colours(photo: Rgb, zoom: float) -> Rgb:
@@ -38,6 +50,16 @@ def median_colours(photo: Rgb, zoom: float) -> Rgb:
         photo, zoom = cv2.resize(photo, None, fx=0.5, fy=0.5), zoom * 2
     size = np.rint(np.array(photo.shape[1::-1]) * min(zoom / 2, 1)).astype(int).clip(1)
     return cv2.medianBlur(cv2.resize(photo, size), 5)
+
+
+def _redo_medians(photo: Rgb, found: np.ndarray, side: int, medians: Rgb) -> None:
+    """Take the full-size median, which is slow, only in the tiles near something `found`."""
+    for y, x in product(range(0, photo.shape[0], _TILE), range(0, photo.shape[1], _TILE)):
+        top, left = max(y - side, 0), max(x - side, 0)
+        around = np.s_[top : y + _TILE + side, left : x + _TILE + side]
+        if found[around].any():
+            exact = cv2.medianBlur(photo[around], side)[y - top :, x - left :]
+            medians[y : y + _TILE, x : x + _TILE] = exact[:_TILE, :_TILE]
 
 
 def open_classes(classes: np.ndarray, side: int) -> np.ndarray:

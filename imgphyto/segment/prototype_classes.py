@@ -18,9 +18,9 @@ _LEAST_SPREAD = 4
 
 def fit_paper(colours: Floats, classes: np.ndarray, scene: Floats, seed: int) -> PrototypeSegmenter:
     prototypes = H2SOM(random_state=seed).fit(scene).prototypes_
-    return PrototypeSegmenter(
-        np.eye(3), prototypes, by_ranking(prototypes, colours, classes, scene)
-    )
+    chosen = by_ranking(prototypes, colours, classes, scene)
+    # The chosen cells are scattered, so a median that is one level off would change the mask.
+    return PrototypeSegmenter(np.eye(3), prototypes, chosen, exact_median=True)
 
 
 def fit_fast(

@@ -8,7 +8,8 @@ from imgphyto.segment.colour_prototypes import PrototypeSegmenter, open_classes
 from imgphyto.segment.prototype_classes import by_ranking, by_vote
 
 
-def test_the_mask_is_that_of_the_recipe_written_literally():
+@pytest.mark.parametrize(("exact", "least_iou"), [(False, 0.98), (True, 0.999)])
+def test_the_mask_is_that_of_the_recipe_written_literally(exact, least_iou):
     random = np.random.default_rng(0)
     photo = cv2.resize(random.integers(0, 256, (3, 4, 3), np.uint8), (320, 240))
     photo = (photo + random.normal(0, 4, photo.shape)).clip(0, 255).astype(np.uint8)
@@ -17,8 +18,8 @@ def test_the_mask_is_that_of_the_recipe_written_literally():
     medians = ndimage.median_filter(photo, (11, 11, 1)).reshape(-1, 3).astype(float)
     literal = classes[vq(medians, prototypes)[0]].reshape(240, 320)
     literal = ndimage.binary_opening(literal, np.ones((10, 10)))
-    ours = PrototypeSegmenter(np.eye(3), prototypes, classes).segment(photo, 1) == 1
-    assert (ours & literal).sum() / (ours | literal).sum() > 0.98
+    ours = PrototypeSegmenter(np.eye(3), prototypes, classes, exact).segment(photo, 1) == 1
+    assert (ours & literal).sum() / (ours | literal).sum() > least_iou
 
 
 @pytest.mark.parametrize("side", [3, 10])
