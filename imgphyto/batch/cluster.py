@@ -31,6 +31,7 @@ class ClusterPool:
         self._threads, self._counted = 1, -float("inf")
         # The scheduler gives a plugin to each worker once, also to those that join later.
         self._client.register_plugin(_Plugin(function), name=self._name)
+        self._client.register_plugin(_Cleaner(self._name, self._client.id), name=self._name)
 
     @property
     def size(self) -> int:
@@ -47,6 +48,7 @@ class ClusterPool:
         # The scheduler may be what was lost.
         with suppress(Exception):
             self._client.cancel(list(self._futures))
+            self._client.unregister_scheduler_plugin(self._name)
             self._client.unregister_worker_plugin(self._name)
         if self._is_ours:
             self._client.close()
@@ -71,6 +73,18 @@ class _Plugin(distributed.WorkerPlugin):
 
     def teardown(self, worker: Any) -> None:
         self.workers.close()
+
+
+class _Cleaner(distributed.SchedulerPlugin):
+    """Frees the workers' memory when a client is killed before it can do so."""
+
+    def __init__(self, name: str, client: str) -> None:
+        self.name, self.client = name, client
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if client == self.client:
+            scheduler.remove_plugin(self.name)
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
 
 
 def _call(name: str, item: bytes) -> bytes:

@@ -164,6 +164,8 @@ def open_run(output: Place, settings: Mapping[str, Any]) -> Iterator[Run]:
             for draft in Path(directory.place).glob(f"{DRAFT_PREFIX}*"):
                 draft.unlink(missing_ok=True)
         parts = Parts(directory, fingerprint(settings))
+        if not before and len(directory.names(RESULTS)) > len(parts.found()):
+            raise InputError(f"{output}/{RESULTS} holds other files. Choose another folder.")
         trouble = not before.get("finished", True) or bool(before.get("skipped"))
         held = Run(parts, {**settings, "settings_hash": parts.settings}, check_held, trouble)
         yield held

@@ -149,6 +149,7 @@ class Remote:
 
     def _kind(self, path: str) -> str | None:
         with self._at(path) as (system, key), suppress(FileNotFoundError):
+            system.invalidate_cache(key)
             return system.info(key)["type"]
         return None
 

@@ -91,7 +91,8 @@ def _sources_at(place: Place) -> Iterator[Source | Skipped]:
         elif suffix == ".zip" and whole.is_file(""):
             yield from _sources_in(Archive(text), "")
         elif suffix in IMAGE_SUFFIXES and whole.is_file(""):
-            yield ImageFiles(folder, [file.name], [file.name], file.resolve().parent.name)
+            sample = _text(file.resolve().parent.name)
+            yield ImageFiles(folder, [_text(file.name)], [file.name], sample)
         elif suffix in ("", *_BIN_SUFFIXES) and (names := _files_of_bin(folder, file.stem)):
             yield from _bins_in(folder, "", names, _has_folder)
         elif whole.is_file(""):
@@ -116,7 +117,7 @@ def _sources_in(store: Store, prefix: str) -> Iterator[Source | Skipped]:
         folder, names = listing
         if paths := [folder + name for name in names if _suffix(name) in IMAGE_SUFFIXES]:
             sample = (prefix + folder).rstrip("/") or store.root.resolve().name
-            yield ImageFiles(store, [prefix + path for path in paths], paths, sample)
+            yield ImageFiles(store, [_text(prefix + path) for path in paths], paths, _text(sample))
         if _EXCLUDED_FOLDERS.isdisjoint(folder.lower().split("/")):
             yield from _bins_in(store, folder, names, has_folder)
         for path in (folder + name for name in names if _holds_images(name)):
@@ -188,6 +189,11 @@ def _with_new_ids(files: ImageFiles, taken: set[str]) -> ImageFiles:
 def _holds_images(name: str) -> bool:
     # The dashboard's blob archives hold masks.
     return _suffix(name) == ".zip" and not (BIN_NAME.match(name) and "_blob" in name)
+
+
+def _text(path: str) -> str:
+    """A file name may hold bytes that are not UTF-8, and a table may not."""
+    return path.encode(errors="backslashreplace").decode()
 
 
 def _suffix(name: str) -> str:

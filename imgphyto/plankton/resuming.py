@@ -17,7 +17,7 @@ from imgphyto.plankton.discovery import find_sources, is_path, nothing_found, pi
 from imgphyto.plankton.feature_store import FEATURES, FeatureStore, PackedFeatures
 from imgphyto.plankton.measuring import Measured, Measurer
 from imgphyto.plankton.sources import Images
-from imgphyto.plankton.tasks import ImageTask, stamp, tasks_of
+from imgphyto.plankton.tasks import FILE_MISSING, ImageTask, stamp, tasks_of
 from imgphyto.records.errors import InputError, Skipped
 
 _TYPICAL_IMAGES_IN_A_BIN = 2000
@@ -50,11 +50,14 @@ def update_folder(
         run.record["inputs"] = [str(item) for item in inputs if is_path(item)]
         run.skipped += unusable
         run.tally.failed += len(unusable)
-        store = None
-        if job.exact_columns is not None:
-            store = FeatureStore.of(job.measurer, run.parts.directory)
-            tasks = _with_stored(tasks, store, run.parts)
-        # A bin's name is unique, so its results stay true when its files go to tape.
+        store = FeatureStore.of(job.measurer, run.parts.directory) if job.exact_columns else None
+        stored = store.found() if store else []
+        made = {part.name for part in run.parts.found() if part.settings == run.parts.settings}
+        known = made | {name for name, _ in stored}
+        tasks = [task for task in tasks if task.stamp != FILE_MISSING or task.name not in known]
+        if store:
+            tasks = _with_stored(tasks, store, stored, made)
+        # A bin's name is unique, so its results stay true when some or all of its files go.
         tasks = run.plan(tasks, keeps=lambda part: bool(BIN_NAME.fullmatch(part.name)))
         work = _Work(job, run.parts, store)
         run.do(work, tasks, _rescue, unit="images", workers=workers, scheduler=scheduler)
@@ -75,19 +78,20 @@ def _find_tasks(inputs: list[Any]) -> tuple[list[ImageTask], list[Skipped]]:
     return tasks, unusable
 
 
-def _with_stored(tasks: list[ImageTask], store: FeatureStore, parts: Parts) -> list[ImageTask]:
+def _with_stored(
+    tasks: list[ImageTask], store: FeatureStore, stored: list[tuple[str, str]], made: set[str]
+) -> list[ImageTask]:
     """Mark the tasks that have features, and add the bins that have nothing else."""
     by_name = {task.name: task for task in tasks}
-    made = {part.name for part in parts.found() if part.settings == parts.settings}
     gone = {}
-    for name, stored in store.found():
+    for name, its_stamp in stored:
         if name not in by_name:
             if BIN_NAME.fullmatch(name) and name not in made:
-                gone[name] = ImageTask(name, stored, _TYPICAL_IMAGES_IN_A_BIN, None, True)
-        elif by_name[name].stamp == stored:
+                gone[name] = ImageTask(name, its_stamp, _TYPICAL_IMAGES_IN_A_BIN, None, True)
+        elif by_name[name].stamp == its_stamp:
             by_name[name] = replace(by_name[name], has_features=True)
         else:
-            store.remove(name, stored)
+            store.remove(name, its_stamp)
     return [*by_name.values(), *gone.values()]
 
 

@@ -15,6 +15,8 @@ from imgphyto.io.stores import Store
 from imgphyto.plankton.sources import Arrays, ImageFiles, Images, RawBin, Source, workload
 from imgphyto.records.errors import InputError, Skipped
 
+# The stamp of a bin that lacks its .adc or .roi.
+FILE_MISSING = "0" * 16
 _MEAN_FILES_IN_A_PART, _MOST_FILES_IN_A_PART = 256, 2048
 
 
@@ -50,7 +52,8 @@ def stamp(source: Source) -> str:
         versions = [_version(source.store, path) for path in source.paths]
         return fingerprint(source.ids, source.folder_sample, versions)
     adc = source.repaired_adc or (source.store, source.adc)
-    return fingerprint(_version(*adc), _version(source.store, source.roi))
+    versions = [_version(*adc), _version(source.store, source.roi)]
+    return fingerprint(*versions) if all(versions) else FILE_MISSING
 
 
 def _version(store: Store, path: str | None) -> str | None:
@@ -65,7 +68,7 @@ def _groups(images: ImageFiles | Arrays) -> Iterator[ImageFiles | Arrays]:
     rows: list[int] = []
     for row, id_ in enumerate(images.ids):
         rows.append(row)
-        ends = zlib.crc32(id_.encode(errors="replace")) % _MEAN_FILES_IN_A_PART == 0
+        ends = zlib.crc32(id_.encode()) % _MEAN_FILES_IN_A_PART == 0
         if ends or len(rows) == _MOST_FILES_IN_A_PART or row == len(images.ids) - 1:
             yield images.take(rows)
             rows = []

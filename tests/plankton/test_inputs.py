@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +79,12 @@ def test_equal_paths_in_two_inputs_get_different_ids(tmp_path, five_images):
         Image.fromarray(five_images[0]).save(tmp_path / folder / "1.png")
     ids = plankton.features([tmp_path / "a", tmp_path / "b"])["id"]
     assert list(ids) == ["1.png", (tmp_path / "b/1.png").as_posix()]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_file_name_in_another_encoding_gets_an_id(tmp_path, five_images):
+    Image.fromarray(five_images[0]).save(tmp_path / os.fsdecode("é.png".encode("latin-1")))
+    assert list(plankton.features(tmp_path)["id"]) == ["\\udce9.png"]
 
 
 def cut(path: Path, size):

@@ -7,6 +7,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from imgphyto import plankton
+from imgphyto.batch.cluster import ClusterPool
 from imgphyto.batch.run_folder import Tally
 from imgphyto.synthetic.ifcb_bins import write_bin
 
@@ -22,13 +23,26 @@ def client():
         yield connected
 
 
+def models_held(client):
+    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
+    return sum("imgphyto" in name for names in plugins.values() for name in names)
+
+
 def test_a_client_gives_the_rows_of_a_local_run_and_is_left_clean(client, raw, model, monkeypatch):
     # The workers were started in another folder.
     monkeypatch.chdir(raw.parent)
     table = plankton.classify("raw", model, scheduler=client)
     pd.testing.assert_frame_equal(table, plankton.classify(raw, model), rtol=1e-8, atol=0)
-    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
-    assert not [name for names in plugins.values() for name in names if "imgphyto" in name]
+    assert not models_held(client)
+
+
+def test_a_client_that_vanishes_leaves_no_model_on_the_workers(client):
+    with Client(client.scheduler.address, set_as_default=False) as other:
+        ClusterPool(b"", other)
+        assert models_held(client) == 2
+    deadline = time.monotonic() + 30
+    while models_held(client):
+        assert time.monotonic() < deadline
 
 
 def test_a_run_outlives_one_of_its_two_workers(client, tmp_path, drawn, model, assert_holds):

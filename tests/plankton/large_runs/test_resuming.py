@@ -104,6 +104,17 @@ def test_bins_that_left_the_input_keep_their_results_and_follow_a_new_model(
     assert_holds(run, plankton.classify(raw, other_model))
 
 
+def test_a_bin_whose_pixels_went_to_tape_loses_nothing(
+    raw, run, bins, model, other_model, assert_holds
+):
+    expected = plankton.classify(raw, other_model)
+    plankton.classify(raw, model, run)
+    (raw / f"{bins[0]}.roi").unlink()
+    assert plankton.classify(raw, model, run).parts == Tally(unchanged=3, kept=1)
+    plankton.classify(raw, other_model, run)
+    assert_holds(run, expected)
+
+
 def test_abundance_counts_only_current_results(tmp_path, raw, run, bins, drawn, model, other_model):
     plankton.classify(raw, model, run)
     write_bin(raw, bins[0], drawn[:1] * 7)
@@ -166,6 +177,8 @@ def test_folders_that_must_not_be_used_are_refused(tmp_path, raw, run, model):
         plankton.features(raw, raw)
     with pytest.raises(InputError, match="could replace"):
         plankton.features(raw.rename(tmp_path / "images"), tmp_path)
+    with pytest.raises(InputError, match="holds other files"):
+        plankton.features(shutil.copytree(tmp_path / "images", raw), tmp_path)
     with pytest.raises(InputError, match=r"\.csv or \.parquet"):
         plankton.features(tmp_path / "images", tmp_path / "table.xlsx")
 
