@@ -19,6 +19,8 @@ def test_the_mask_is_that_of_the_recipe_written_literally(exact, least_iou):
     literal = classes[vq(medians, prototypes)[0]].reshape(240, 320)
     literal = ndimage.binary_opening(literal, np.ones((10, 10)))
     ours = PrototypeSegmenter(np.eye(3), prototypes, classes, exact).segment(photo, 1) == 1
+    # OpenCV and SciPy continue a photo past its frame in different ways.
+    ours, literal = ours[15:-15, 15:-15], literal[15:-15, 15:-15]
     assert (ours & literal).sum() / (ours | literal).sum() > least_iou
 
 
