@@ -34,6 +34,7 @@ class CellClusters(GroupedCells):
     """`cells` is the input with each row's cluster."""
 
     TITLE = "Clusters of cells"
+    COMMAND = "fluorescence cells"
     LABEL = "cluster"
     TABLES = CLUSTER_TABLES
 

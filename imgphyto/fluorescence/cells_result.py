@@ -10,6 +10,7 @@ from imgphyto.fluorescence.cells_files import Source, source_name
 from imgphyto.fluorescence.cells_library import Library
 from imgphyto.fluorescence.cells_scale import Axes
 from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.table_folder import check_table_folder
 from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
 from imgphyto.io.tables import Table
 from imgphyto.learn.mixture import CountedPoints, Floats
@@ -26,6 +27,7 @@ class GroupedCells(Summarised):
     `at_limit` says that the data held more groups than were allowed.
     """
 
+    COMMAND: ClassVar[str]
     LABEL: ClassVar[str]
     # The tables that are saved. The first is the one that goes to a single file.
     TABLES: ClassVar[tuple[str, ...]]
@@ -103,23 +105,12 @@ class GroupedCells(Summarised):
     @classmethod
     def check_outputs(cls, output: str | Path | None, report: Report, inputs: list) -> Path | None:
         """Refuse outputs that cannot be written, and return the page's path if there is one."""
-        is_folder = len(cls._table_paths(output, inputs)) > 1
-        return page_path(report, output if is_folder else None, *inputs)
-
-    @classmethod
-    def _table_paths(cls, output: str | Path | None, inputs: list[Any]) -> dict[str, Path]:
-        if output is None:
-            return {}
-        output = Path(output)
-        if output.suffix[1:].isalpha() and not output.is_dir():
-            paths = {cls.TABLES[0]: check_table_path(output)}
-        elif output.is_file():
-            raise InputError(f"{output} is a file. Name a folder, or a .csv or .parquet file.")
-        else:
-            paths = {name: output / f"{name}.csv" for name in cls.TABLES}
-        for path in paths.values():
-            refuse_overwriting_input(path, *inputs)
-        return paths
+        if output is not None and _names_a_file(Path(output)):
+            refuse_overwriting_input(check_table_path(output), *inputs)
+            return page_path(report, None, *inputs)
+        if output is not None:
+            check_table_folder(output, cls.COMMAND, cls.TABLES, inputs)
+        return page_path(report, output, *inputs)
 
     def save(
         self,
@@ -131,30 +122,28 @@ class GroupedCells(Summarised):
     ) -> None:
         """Write the tables and a record of the run if there is an `output`, then any page."""
         if output is not None:
-            self._write_tables(output, files, library, settings)
+            paths = {name: Path(output, f"{name}.csv") for name in self.TABLES}
+            if _names_a_file(Path(output)):
+                paths = {self.TABLES[0]: Path(output)}
+            for name, path in paths.items():
+                if (table := getattr(self, name)) is not None:
+                    write_table(table, path)
+            record = {
+                "command": self.COMMAND,
+                "inputs": list(map(source_name, files)),
+                "library": None if library is None else source_name(library),
+                "log10_floors": self.axes.floors,
+                "skipped": [item.reason for item in self.skipped],
+            }
+            write_run_record(output, record | settings)
         if page:
             from imgphyto.fluorescence.cells_figures import write_cells_page
 
             write_cells_page(page, self)
 
-    def _write_tables(
-        self,
-        output: str | Path,
-        files: list[Source],
-        library: Table | None,
-        settings: dict[str, Any],
-    ) -> None:
-        for name, path in self._table_paths(output, []).items():
-            table = getattr(self, name)
-            if table is not None:
-                write_table(table, path)
-        record = {
-            "inputs": list(map(source_name, files)),
-            "library": None if library is None else source_name(library),
-            "log10_floors": self.axes.floors,
-            "skipped": [item.reason for item in self.skipped],
-        }
-        write_run_record(output, record | settings)
+
+def _names_a_file(output: Path) -> bool:
+    return output.suffix[1:].isalpha() and not output.is_dir()
 
 
 def check_limits(exactly: int | None, most: int, what: str) -> None:

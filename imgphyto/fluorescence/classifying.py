@@ -79,13 +79,17 @@ def evaluate(
     report: str | Path | None = None,
 ) -> SpectraEvaluation:
     """Score a model against the column `label`, by default the one that it was trained on."""
-    spectra = list_sources(spectra)
+    spectra = list_sources(spectra, besides=metadata)
     page = page_path(report, None, model, metadata, *spectra)
     model = load_model(model)
     label = label or model.settings["label"]
     seen, answers, skipped = _predict(spectra, model, label)
     seen = join_metadata(seen, metadata, [label])
     truth = metadata_column(seen, label)
+    spellings = {name.casefold(): name for name in model.classes}
+    truth = truth.where(truth.isin(model.classes), truth.str.casefold().map(spellings)).fillna(
+        truth
+    )
     answered = answers["class"].notna()
     skipped += as_skipped(seen, np.where(truth.isna() & answered, f"has no {label}", ""))
     scored = truth.notna() & answered

@@ -75,11 +75,12 @@ def load_runs(
     return runs, skipped
 
 
-def list_sources(sources: Sources | None) -> list[Source]:
-    """Replace each folder by the tables and exports below it."""
+def list_sources(sources: Sources | None, *, besides: Table | None = None) -> list[Source]:
+    """Replace each folder by the tables and exports below it, other than the sheet `besides`."""
     if sources is None:
         return []
     single = isinstance(sources, str | Path | pd.DataFrame | Spectra | np.ndarray)
+    sheet = Path(besides).resolve() if isinstance(besides, str | Path) else None
     listed: list[Source] = []
     for source in [sources] if single else sources:  # type: ignore[union-attr]
         if not isinstance(source, str | Path):
@@ -89,7 +90,7 @@ def list_sources(sources: Sources | None) -> list[Source]:
             found = sorted(path for path in paths if not path.name.startswith((".", "~$")))
             if not found:
                 raise InputError(f"{source} holds no file that ends in {', '.join(SUFFIXES)}.")
-            listed += found
+            listed += [path for path in found if not sheet or path.resolve() != sheet]
         else:
             listed.append(Path(source))
     return listed

@@ -37,6 +37,7 @@ class PopulationSeries(GroupedCells):
     """`fitted.counts[t, p]` is population p's cells at `times[t]`."""
 
     TITLE = "Populations over time"
+    COMMAND = "fluorescence species"
     LABEL = "population"
     TABLES = POPULATION_TABLES
 

@@ -17,7 +17,7 @@ from imgphyto.fluorescence.model import SpectraModel
 from imgphyto.fluorescence.recipes import candidate_chains
 from imgphyto.fluorescence.screening import load_screened
 from imgphyto.io.atomic import refuse_overwriting_input
-from imgphyto.io.tables import Table
+from imgphyto.io.tables import Table, refuse_twin_spellings
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Spectra
 from imgphyto.report.results import page_path
@@ -44,7 +44,7 @@ def train(
     Spectra that share a `group`, such as one culture, are never split between training and
     testing. `chains` replaces the recipe's candidates. `metadata` is a sheet keyed by sample.
     """
-    sources = list_sources(spectra)
+    sources = list_sources(spectra, besides=metadata)
     page = page_path(report, None, output, metadata, *sources)
     if output is not None:
         refuse_overwriting_input(output, metadata, *sources)
@@ -100,7 +100,7 @@ def noise(
     """
     if not all(0 <= level < np.inf for level in levels):
         raise InputError("A noise level is a share of the signal, such as 0.05, and not negative.")
-    sources = list_sources(spectra)
+    sources = list_sources(spectra, besides=metadata)
     destination = Destination(output, report, metadata, *sources)
     known, labels, groups, skipped = _labelled(sources, label, group, metadata, cleaning)
     candidates, most = candidate_chains(recipe, chains, known.bands)
@@ -133,6 +133,8 @@ def _labelled(
     known, columns, skipped = load_screened(
         sources, label, group, cleaning=cleaning, metadata=metadata
     )
+    for name, column in columns.items():
+        refuse_twin_spellings(np.unique(column).tolist(), source=f"{known.source}, column {name!r}")
     labels = columns[label]
     if len(set(labels)) < 2:
         raise InputError(f"{known.source} has only one {label}, {labels[0]}. Training needs two.")

@@ -31,6 +31,7 @@ def read_fcs(path: str | Path) -> FcsFile:
     """Read the events and the start of acquisition. No spillover matrix is applied."""
     try:
         with Path(path).open("rb") as file, warnings.catch_warnings():
+            warnings.filterwarnings("error", "unsupported byte order")
             warnings.simplefilter("ignore", flowio.exceptions.FlowIOWarning)
             # Many cytometers give the data's end one byte late.
             content = flowio.FlowData(file, ignore_offset_error=True)
@@ -44,6 +45,7 @@ def read_fcs(path: str | Path) -> FcsFile:
         EOFError,
         NotImplementedError,
         struct.error,
+        UserWarning,
     ) as error:
         raise InputError(f"{path} is not an FCS file, or is damaged or cut ({error}).") from error
     if len(events) != content.event_count:

@@ -18,6 +18,11 @@ def cell_numbers(cells: pd.DataFrame, source: str) -> Floats:
     values[:, ~is_text] = cells.loc[:, ~is_text].to_numpy(float, na_value=np.nan)
     words = pd.Series(cells.loc[:, is_text].to_numpy(object).ravel())
     typed = typed_cells(words.to_frame("intensity"), source)
+    if not pd.api.types.is_numeric_dtype(typed["intensity"]):
+        for name in cells.columns[is_text]:  # Find the column to blame.
+            column_numbers(
+                typed_cells(cells[[name]].rename(columns=str), source), str(name), source=source
+            )
     numbers = column_numbers(typed, "intensity", source=source)
     values[:, is_text] = numbers.reshape(len(cells), is_text.sum())
     return values

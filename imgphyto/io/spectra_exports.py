@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ def bare_spectra(rows: list[list[str]], source: str) -> Spectra:
     numbers = _numbers(rows[has_header:], source)
     wavelengths, readings = numbers[:, 0], numbers[:, 1:]
     if has_header and readings.shape[1] > 1:
-        across = _numbers([rows[0][1:]], source)[0]
+        across = _numbers([rows[0][1:] or [""]], source)[0]
         if len(across) != readings.shape[1]:
             raise InputError(f"{source} has rows that do not match its header. Export it again.")
         return matrix_spectra(readings, wavelengths, across, source)
@@ -73,7 +73,8 @@ def bare_spectra(rows: list[list[str]], source: str) -> Spectra:
 
 
 def _numbers(rows: list[list[str]], source: str) -> Floats:
-    numbers = cell_numbers(pd.DataFrame(rows, dtype=object), source)
+    columns = dict(enumerate(zip_longest(*rows), start=1))
+    numbers = cell_numbers(pd.DataFrame(columns, dtype=object), source)
     filled = np.flatnonzero(np.isfinite(numbers).any(axis=0))
     return numbers[:, : filled.max(initial=0) + 1]
 

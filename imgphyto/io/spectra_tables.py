@@ -95,7 +95,8 @@ def _by_excitation(spectra: Spectra) -> list[Spectra]:
 
 def _column_spectra(table: pd.DataFrame, down: NamedBands, source: str) -> Spectra:
     """Read a column for each sample. Rows with no wavelength are metadata."""
-    titles, cells = table.iloc[:, 0], table.iloc[:, 1:]
+    titles = table.iloc[:, 0]
+    cells = table.iloc[:, 1:].filter(regex="(?i)^(?!(remark|note|comment)s?$)")
     values = cell_numbers(cells.iloc[down.positions], source).T
     is_metadata = titles.notna().to_numpy() & ~np.isin(np.arange(len(table)), down.positions)
     metadata = cells[is_metadata].T.reset_index(drop=True)

@@ -16,6 +16,8 @@ from imgphyto.records.errors import InputError
 
 MAX_TABLE_BYTES = 1 << 30
 MAX_COLUMNS = 200_000
+# What a cell counts towards the limit, where a small file can stand for a large table.
+CELL_BYTES = 8
 
 
 class Cells(NamedTuple):
@@ -55,6 +57,7 @@ def grid_cells(rows: Sequence[list[str]], source: str, separator: str = ",") -> 
     """Cut rows of any lengths into their header and the columns below."""
     first = _header_index(rows[:HEAD_ROWS], source) + 1
     header, body = rows[first - 1], [row for row in rows[first:] if any(row)]
+    check_size(CELL_BYTES * len(header) * len(body), source)
     if body and all(len(row) == len(header) + 1 for row in body) and _has_row_names(body):
         header = ["", *header]
     for number, row in enumerate(rows[first:], first + 1):
@@ -85,13 +88,14 @@ def sheet_rows(content: bytes, source: str) -> list[list[str]]:
                 sheet.reset_dimensions()  # Some programs record them wrongly.
                 rows = [_as_text(row) for row in sheet.iter_rows(values_only=True)]
                 width = max(map(len, rows), default=0)
-                rows = [row + [""] * (width - len(row)) if any(row) else [] for row in rows]
+                check_size(CELL_BYTES * width * sum(map(bool, rows)), source)
+                rows = [row and row + [""] * (width - len(row)) for row in rows]
                 if sum(sum(map(bool, row)) > 1 for row in rows) > 1:
                     return rows
                 notes = notes if any(notes) else rows
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
         raise InputError(f"{source} is not an Excel workbook, or is damaged ({error}).") from error
     return notes
 
@@ -130,9 +134,10 @@ def _has_row_names(body: Sequence[list[str]]) -> bool:
 
 def _even_columns(body: bytes, separator: str, width: int) -> list[pa.Array]:
     names = [str(place) for place in range(width)]
+    block_bytes = min(len(body) + 1, 32 << 20)
     table = pyarrow.csv.read_csv(
         pa.BufferReader(body),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=32 << 20),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block_bytes),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
@@ -140,5 +145,10 @@ def _even_columns(body: bytes, separator: str, width: int) -> list[pa.Array]:
 
 
 def _as_text(values: Iterable[object]) -> list[str]:
-    cells = ("" if value is None else str(value) for value in values)
-    return [cell.strip().removesuffix(" 00:00:00") for cell in cells]
+    """Return the cells up to the last with a value. Formatting alone can run on to column XFD."""
+    cells = [
+        "" if value is None else str(value).strip().removesuffix(" 00:00:00") for value in values
+    ]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells

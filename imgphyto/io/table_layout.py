@@ -71,6 +71,8 @@ def is_number(cell: str) -> bool:
 
 
 def _cuts_cleanly(line: str, separator: str) -> bool:
+    if separator not in line:
+        return False
     cells = next(split_rows(line, separator))[1]
     if separator == SPACES and "  " not in line and sum(map(is_number, cells)) < 2:
         return False

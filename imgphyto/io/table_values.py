@@ -69,13 +69,13 @@ def _spelled_alike(column: pa.Array) -> pa.Array:
     """Give one spelling to words that look the same, such as those with a no-break space."""
     if pc.all(pc.string_is_ascii(column), min_count=0).as_py():
         return column
-    words = column.dictionary_encode()
+    words = pc.unique(column).drop_null()
     first: dict[str, str] = {}
     spellings = [
         first.setdefault(" ".join(unicodedata.normalize("NFC", word).split()), word)
-        for word in words.dictionary.to_pylist()
+        for word in words.to_pylist()
     ]
-    return pa.array(spellings).take(words.indices)
+    return pa.array(spellings).take(pc.index_in(column, words))
 
 
 def _plain_numbers(column: pa.Array) -> pa.Array | None:

@@ -18,6 +18,7 @@ import pyarrow.parquet
 from numpy.typing import NDArray
 
 from imgphyto.io.table_cells import (
+    CELL_BYTES,
     MAX_TABLE_BYTES,
     Cells,
     check_size,
@@ -129,6 +130,15 @@ def column_numbers(table: pd.DataFrame, column: str, *, source: str) -> NDArray[
     return numbers.to_numpy(dtype=float, na_value=np.nan)
 
 
+def refuse_twin_spellings(categories: Iterable[str], *, source: str) -> None:
+    """Stop at `High` beside `high`. Codes of one or two letters may differ by case on purpose."""
+    spellings: dict[str, str] = {}
+    for name in categories:
+        twin = spellings.setdefault(name.lower().rstrip("."), name)
+        if twin != name and len(name) > 2:
+            raise InputError(f"{source}, has both {twin!r} and {name!r}. Spell them alike.")
+
+
 def table_name(source: Table | bytes) -> str:
     """What a message calls this table."""
     return str(source) if isinstance(source, str | Path) else "The table"
@@ -162,8 +172,12 @@ def _content(source: str | Path | bytes, name: str) -> bytes:
 
 def _parquet(content: bytes, name: str) -> pd.DataFrame:
     try:
-        return pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read().to_pandas()
-    except (pa.ArrowException, OSError) as error:
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+        check_size(CELL_BYTES * file.metadata.num_rows * file.metadata.num_columns, name)
+        return file.read().to_pandas()
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{name} is a damaged Parquet file ({error}).") from error
 
 

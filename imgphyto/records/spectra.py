@@ -136,6 +136,10 @@ class Spectra:
         metadata = self.metadata.iloc[rows].reset_index(drop=True)
         return replace(self, values=self.values[rows], metadata=metadata)
 
+    def _repr_html_(self) -> str:
+        head = self.metadata.to_html(max_rows=10, max_cols=12, index=False)
+        return f"<p>{len(self):,} spectra on {self.bands}</p>{head}"
+
     @property
     def samples(self) -> list[str]:
         return self.metadata["sample"].tolist()

@@ -19,6 +19,7 @@ Tables: TypeAlias = Table | Sequence[Table]
 _IDS = ("sample", "subject", "photo", "id")
 # A long table repeats its sample once for each value of these.
 _SPREAD_BY = ("class", "excitation", "emission", "wavelength")
+_CONVERTED = ["sample", "excitation", "emission", "intensity"]
 
 
 class Joined(NamedTuple):
@@ -49,6 +50,9 @@ def read_joined(
         raise InputError(f"{source} has no rows.")
     keys = [find_column(left, key, source=source) for key in split_names(on)] if others else []
     notes: list[str] = []
+    if others and list(left.columns) == _CONVERTED:
+        left = _row_for_each_key(left.set_index("sample"), {}, source, notes).reset_index()
+        left = left.rename(columns={left.columns[0]: "sample"})
     for number, other in enumerate(others, start=2):
         name = f"table{number}" if isinstance(other, pd.DataFrame) else str(other)
         right = read_table(other, text=text, name=name)

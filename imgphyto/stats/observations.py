@@ -38,7 +38,7 @@ class Observations(NamedTuple):
 
 
 def observe(data: Joined, x: Names, y: Names, group: Names, angles: Angles | None) -> Observations:
-    """Code the named columns, leaving out rows with gaps and predictors that say nothing."""
+    """Code the named columns, leaving out rows with gaps and columns that say nothing."""
     table, source = data.table, data.source
     angles = stated_angles(table, angles, source)
     grouping = grouping_columns(data, group)
@@ -63,11 +63,10 @@ def observe(data: Joined, x: Names, y: Names, group: Names, angles: Angles | Non
         cause = f"; most others have {pd.Series(gaps[~whole]).mode()[0]}" if any(gaps) else ""
         raise InputError(f"{source} has {whole.sum()} whole rows, and PLS needs 4{cause}.")
     _leave_out([v for v in coded if not np.ptp(coded[v][whole], 0).any()], "constant", coded, data)
-    for variable, block in zip(responses, y_blocks, strict=True):
-        if not np.ptp(block[whole]):
-            raise InputError(f"{source}, column {variable.name!r}, is constant. Leave it out.")
-    x_values, y_values = np.hstack(list(coded.values()))[whole], np.hstack(y_blocks)[whole]
-    return Observations(list(coded), responses, x_values, y_values, groups[whole], gaps)
+    varying = dict(zip(responses, y_blocks, strict=True))
+    _leave_out([v for v in varying if not np.ptp(varying[v][whole])], "constant", varying, data)
+    x_values, y_values = (np.hstack(list(side.values()))[whole] for side in (coded, varying))
+    return Observations(list(coded), list(varying), x_values, y_values, groups[whole], gaps)
 
 
 def response_variables(
@@ -131,7 +130,7 @@ def _leave_out(
     if len(useless) > _NAMES_LISTED:
         names += f" and {len(useless) - _NAMES_LISTED:,} more"
     if len(useless) == len(coded):
-        raise InputError(f"{data.source} has no usable predictor: {names} ({reason}).")
+        raise InputError(f"{data.source} has nothing left to fit without {names} ({reason}).")
     data.notes.append(f"Left out as {reason}: {names}.")
     for variable in useless:
         del coded[variable]

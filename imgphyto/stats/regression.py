@@ -11,14 +11,20 @@ from imgphyto.io.tables import Table
 from imgphyto.learn.folds import Fold, grouped_folds
 from imgphyto.learn.pls import PLS, cross_validate, fewest_good_components
 from imgphyto.records.errors import InputError
-from imgphyto.report.results import Report, page_path
+from imgphyto.report.results import Report
 from imgphyto.stats import diagnostics
 from imgphyto.stats.angles import Angles, Floats
 from imgphyto.stats.design import make_design
 from imgphyto.stats.joining import Tables, read_joined, several
 from imgphyto.stats.model import MODEL_FILE, PlsModel, outlier_limits
 from imgphyto.stats.observations import Observations, observe
-from imgphyto.stats.results import PlsResult, beside_their_rows, skipped_rows, write_tables
+from imgphyto.stats.results import (
+    PlsResult,
+    beside_their_rows,
+    check_outputs,
+    skipped_rows,
+    write_tables,
+)
 from imgphyto.stats.selection import Names, listed
 
 _MOST_COMPONENTS = 20
@@ -55,7 +61,7 @@ def pls(
     if scale not in ("both", "x", "none"):
         raise InputError(f"The scale must be both, x or none, not {scale!r}.")
     inputs = [table, *several(join)]
-    page = page_path(report, output, *inputs)
+    page = check_outputs(PlsResult, output, report, inputs)
     data = read_joined(table, join, on=on, text=group or (), angles=angles)
     seen = observe(data, x, y, group or (), angles)
     design = make_design(

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.table_folder import check_table_folder
 from imgphyto.io.table_writer import write_run_record, write_table
-from imgphyto.records.errors import InputError, Skipped
-from imgphyto.report.results import Summarised, remarks
+from imgphyto.records.errors import Skipped
+from imgphyto.report.results import Report, Summarised, page_path, remarks
 
 if TYPE_CHECKING:
     from imgphyto.stats.model import PlsModel
@@ -25,6 +25,8 @@ class PlsResult(Summarised):
     """
 
     TITLE = "Partial least squares"
+    COMMAND = "stats pls"
+    TABLES = ("responses", "validation", "coefficients", "variables", "rows")
 
     model: "PlsModel"
     components: int
@@ -58,6 +60,8 @@ class PlsResult(Summarised):
 @dataclass(frozen=True)
 class AnovaResult(Summarised):
     TITLE = "Analysis of variance"
+    COMMAND = "stats anova"
+    TABLES = ("anova", "manova", "correlations")
 
     anova: pd.DataFrame
     manova: pd.DataFrame
@@ -69,22 +73,23 @@ class AnovaResult(Summarised):
         return [*remarks(self.notes, self.skipped), self.anova]
 
 
-def tables_of(result: PlsResult | AnovaResult) -> dict[str, pd.DataFrame]:
-    return {name: item for name, item in vars(result).items() if isinstance(item, pd.DataFrame)}
+def check_outputs(
+    kind: type[PlsResult | AnovaResult], output: str | Path | None, report: Report, inputs: list
+) -> Path | None:
+    """Refuse outputs that cannot be written, and return the page's path if there is one."""
+    if output is not None:
+        check_table_folder(output, kind.COMMAND, kind.TABLES, inputs)
+    return page_path(report, output, *inputs)
 
 
 def write_tables(
     result: PlsResult | AnovaResult, folder: Path, inputs: list, settings: Mapping[str, Any]
 ) -> None:
-    if folder.is_file() or folder.suffix.lower() in (".csv", ".parquet"):
-        raise InputError(f"{folder} names a file, but there are several tables. Name a folder.")
-    files = {folder / f"{name}.csv": table for name, table in tables_of(result).items()}
-    for path in files:
-        refuse_overwriting_input(path, *inputs)
-    for path, table in files.items():
-        write_table(table, path)
-    remarks = {"notes": result.notes, "skipped": [item.reason for item in result.skipped]}
-    write_run_record(folder, {"inputs": input_names(inputs), **settings, **remarks})
+    for name in result.TABLES:
+        write_table(getattr(result, name), folder / f"{name}.csv")
+    record = {"command": result.COMMAND, "inputs": input_names(inputs), **settings}
+    skipped = [item.reason for item in result.skipped]
+    write_run_record(folder, record | {"notes": result.notes, "skipped": skipped})
 
 
 def input_names(inputs: list) -> list[str]:

@@ -50,7 +50,9 @@ def hypotheses(terms: Terms, y: Floats, groups: NDArray[np.intp]) -> Iterator[Hy
         if term in between:
             yield _hypothesis(term, between, means, np.ones((len(first), 1)))
         else:
-            yield _hypothesis(term, terms, y, 1.0 * (codes[:, None] == np.arange(len(first))))
+            within = {name: _within(block, codes) for name, block in terms.items()}
+            deviations = _within(y, codes)
+            yield _hypothesis(term, within, deviations, np.empty((len(deviations), 0)))
 
 
 def f_test(hypothesis: Hypothesis) -> dict[str, Any]:
@@ -81,13 +83,25 @@ def multivariate_test(hypothesis: Hypothesis) -> dict[str, Any]:
     }
 
 
-def _hypothesis(term: tuple[str, ...], terms: Terms, y: Floats, blocks: Floats) -> Hypothesis:
+def _within(values: Floats, codes: NDArray[np.intp]) -> Floats:
+    """Return Helmert's contrasts in each group: each row against the mean of those before it.
+
+    Fitting them equals fitting a column for each group, whose time grows as the groups cubed.
+    """
+    rows = pd.DataFrame(values)
+    rows -= rows.groupby(codes).transform("first")  # What is constant becomes exactly zero.
+    before = rows.groupby(codes).cumcount().to_numpy()
+    contrasts = (rows.mul(before + 1, axis=0) - rows.groupby(codes).cumsum()).to_numpy()
+    return contrasts[before > 0] / np.sqrt(before * (before + 1))[before > 0, None]
+
+
+def _hypothesis(term: tuple[str, ...], terms: Terms, y: Floats, constant: Floats) -> Hypothesis:
     """Credit a term with what it adds to all that do not contain it.
 
     A basis stays of full rank when cells are empty, where a formula's design matrix does not.
     """
     others = [block for other, block in terms.items() if not set(term) <= set(other)]
-    before = _added(np.hstack([blocks, *others]), np.empty((len(y), 0)))
+    before = _added(np.hstack([constant, *others]), np.empty((len(y), 0)))
     own = _added(terms[term], before)
     after = _added(np.hstack(list(terms.values())), np.hstack([before, own]))
     return Hypothesis("*".join(term), y, np.hstack([own, before, after]), own.shape[1])

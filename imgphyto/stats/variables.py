@@ -7,7 +7,7 @@ import pandas as pd
 
 from imgphyto.io.dates import parse_dates
 from imgphyto.io.table_layout import is_number
-from imgphyto.io.tables import column_numbers, find_column
+from imgphyto.io.tables import column_numbers, find_column, refuse_twin_spellings
 from imgphyto.records.errors import InputError
 from imgphyto.stats.angles import Angles, Floats, full_turn, unroll, widest_gap
 
@@ -84,14 +84,7 @@ def category(table: pd.DataFrame, name: str, *, source: str) -> Variable:
             f"{source}, column {name!r}, has {len(levels):,} different values in {len(values):,} "
             "rows, too many to be categories. Leave it out."
         )
-    spellings: dict[str, str] = {}
-    for level in levels:
-        if (twin := spellings.setdefault(level.lower().rstrip("."), level)) != level and len(
-            level
-        ) > 2:
-            raise InputError(
-                f"{source}, column {name!r}, has both {twin!r} and {level!r}. Spell them alike."
-            )
+    refuse_twin_spellings(levels, source=f"{source}, column {name!r}")
     return Variable(name, levels=tuple(levels))
 
 

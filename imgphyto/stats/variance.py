@@ -10,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 
 from imgphyto.io.tables import Table
 from imgphyto.records.errors import InputError
-from imgphyto.report.results import Report, page_path
+from imgphyto.report.results import Report
 from imgphyto.stats.angles import Angles, Floats
 from imgphyto.stats.joining import Joined, Tables, read_joined, several
 from imgphyto.stats.observations import (
@@ -19,7 +19,7 @@ from imgphyto.stats.observations import (
     refuse_both_sides,
     response_variables,
 )
-from imgphyto.stats.results import AnovaResult, skipped_rows, write_tables
+from imgphyto.stats.results import AnovaResult, check_outputs, skipped_rows, write_tables
 from imgphyto.stats.selection import Names, select_columns
 from imgphyto.stats.term_tests import Terms, f_test, hypotheses, multivariate_test
 from imgphyto.stats.variables import (
@@ -32,7 +32,6 @@ from imgphyto.stats.variables import (
 )
 
 MAX_RESPONSES = 2000
-MAX_GROUPS = 2000
 _ANOVA = ["response", "term", "df", "df_residual", "sum_of_squares", "f", "p", "partial_eta2"]
 _MANOVA = ["term", "pillai", "wilks", "df", "df_residual", "f", "p"]
 
@@ -57,7 +56,7 @@ def anova(
     repeated measures of one thing. The other arguments are those of `pls`.
     """
     inputs = [table, *several(join)]
-    page = page_path(report, output, *inputs)
+    page = check_outputs(AnovaResult, output, report, inputs)
     data = read_joined(table, join, on=on, text=group or (), angles=angles)
     angles = stated_angles(data.table, angles, data.source)
     factors, slopes = (select_columns(data.table, c, source=data.source) for c in (x, covariates))
@@ -72,8 +71,6 @@ def anova(
     causes += [predictor(data.table, name, angles, source=data.source) for name in slopes]
     coded = {v: v.encode(data.table, data.source) for v in [*causes, *responses]}
     groups = group_codes(data.table, grouping)
-    if grouping and groups.max() >= MAX_GROUPS:
-        raise InputError(f"ANOVA takes up to {MAX_GROUPS:,} groups, not {groups.max() + 1:,}.")
     placed = (gap_flags(causes, [coded[cause] for cause in causes]) == "") & (groups >= 0)
     if not placed.any():
         raise InputError(f"{data.source} has no row with all of {', '.join(factors + slopes)}.")

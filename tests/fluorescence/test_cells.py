@@ -148,3 +148,12 @@ def test_two_strains_and_debris_come_apart(real_data):
     # Only one strain has phycoerythrin, which shines yellow; debris has no chlorophyll.
     assert (found.clusters["RED.B.HLin"] > 2).tolist() == [False, True, True]
     assert (found.clusters["YEL.B.HLin"] > 2).tolist() == [False, False, True]
+
+
+def test_a_run_replaces_its_own_tables_but_not_the_users(tmp_path):
+    for _ in range(2):
+        cells(blind_sample(), tmp_path / "run", report=False)
+    (tmp_path / "samples.csv").write_text("my sample sheet")
+    with pytest.raises(InputError, match=r"would replace .*samples\.csv"):
+        cells(blind_sample(), tmp_path)
+    assert (tmp_path / "samples.csv").read_text() == "my sample sheet"

@@ -179,3 +179,19 @@ def test_fast_on_real_cultures(real_data, file, label, group, least):
         for recipe in ("fast", "paper")
     )
     assert fast >= max(least, paper)
+
+
+def test_a_label_in_another_case_is_not_another_class(model):
+    shouted = NEW.wide().assign(species=lambda table: table["species"].str.upper())
+    assert (
+        fluorescence.evaluate(shouted, model).to_dict()
+        == fluorescence.evaluate(NEW, model).to_dict()
+    )
+    with pytest.raises(InputError, match="both 'CRYPTOPHYTE' and 'cryptophyte'"):
+        fluorescence.train([KNOWN, shouted], **OPTIONS)
+
+
+def test_a_sheet_of_labels_may_lie_among_the_spectra(model, tmp_path):
+    NEW.wide().drop(columns="species").to_csv(tmp_path / "spectra.csv", index=False)
+    NEW.metadata.to_csv(tmp_path / "sheet.csv", index=False)
+    assert not fluorescence.evaluate(tmp_path, model, metadata=tmp_path / "sheet.csv").skipped

@@ -26,6 +26,7 @@ LAYOUTS = {
     "repeated": "sample,species,600,610,610,620\na,x,1.5,1,3,3\nb,y,4,5,,6\n",
     "titled": "Run 7\n\nsample,species,600,610,620\na,x,1.5,2,3\n\nb,y,4,5,6\n",
     "columns": "Wavelength (nm),a,b\nspecies,x,y\n620,3,6\n610,2,5\n600,1.5,4\n",
+    "remarks": "nm,a,b,Notes\nspecies,x,y,\n600,1.5,4,ok\n610,2,5,\n620,3,6,\n",
     "wavelengths last": "a,b,wavelength\n1.5,4,600\n2,5,610\n3,6,620\nx,y,species\n",
     "excitation column": "sample,species,excitation,600,610,620\na,x,490,1.5,2,3\nb,y,490,4,5,6\n",
     "transposed": "sample,a,b\nspecies,x,y\n600,1.5,4\n610,2,5\n620,3,6\n",

@@ -64,3 +64,23 @@ def test_spectra_predict_a_photo_measure(cli, algae, tmp_path):
     result = json.loads(cli("stats", "pls", tmp_path / "photos.csv", *options).out)
     assert (len(result["vip"]), result["components"]) == (50, 1)
     assert result["q2"] > 0.99
+
+
+def test_converted_spectra_join_first_or_second_under_any_key():
+    long = pd.DataFrame(
+        {"sample": ["7", "7", "8", "8"], "excitation": 470, "emission": [680, 690] * 2}
+    )
+    long["intensity"] = [1, 2, 3, 4]
+    first = stats.join(long, SAMPLES)[["470/690", "depth"]]
+    second = stats.join(SAMPLES[1:].rename(columns={"Sample": "Obs"}), long, on="Obs")
+    assert first.to_numpy().tolist() == [[2, 2], [4, 3]]
+    assert second[["470/690", "depth"]].to_numpy().tolist() == [[2, 2], [4, 3]]
+
+
+def test_a_class_that_no_sample_holds_is_left_out_of_the_responses():
+    samples = pd.DataFrame({"sample": list("abcdef"), "glow": [1, 2, 3, 4, 5, 7]})
+    counts = samples[["sample"]].merge(pd.DataFrame({"class": ["diatom", "rare"]}), how="cross")
+    counts["per_ml"] = np.kron(samples["glow"], [10, 0])
+    result = stats.pls(samples, "glow", "*_per_ml", join=counts)
+    assert result.responses["response"].tolist() == ["diatom_per_ml"]
+    assert result.notes == ["Left out as constant: rare_per_ml."]
