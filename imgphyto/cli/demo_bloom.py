@@ -10,18 +10,28 @@ from imgphyto.io.table_writer import write_table
 from imgphyto.plankton.model import PlanktonModel
 from imgphyto.synthetic.bloom import write_bloom
 
-_BLOOMING, _DAYS, _PIXELS_PER_UM = "flagellate", 7, 2.77
+_BLOOMING, _DAYS, PIXELS_PER_UM = "flagellate", 7, 2.77
 
 
 def run(folder: Path, model: PlanktonModel, *, workers: int | None) -> None:
     bins = folder / "bloom"
     truth = write_bloom(bins, _BLOOMING, _DAYS, np.random.default_rng(0))
+    results = plankton.classify(bins, model, workers=workers)
+    calibration = plankton.calibrate(model=model)
+    plankton.report(
+        results,
+        folder / "bloom.html",
+        images=bins,
+        calibration=calibration,
+        pixels_per_um=PIXELS_PER_UM,
+        workers=1,
+    )
     found = plankton.abundance(
-        plankton.classify(bins, model, workers=workers),
+        results,
         folder / "bloom_abundance.csv",
         samples=bins,
-        calibration=plankton.calibrate(model=model),
-        pixels_per_um=_PIXELS_PER_UM,
+        calibration=calibration,
+        pixels_per_um=PIXELS_PER_UM,
         workers=1,
     )
     rows = truth.merge(found.table)

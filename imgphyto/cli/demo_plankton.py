@@ -9,7 +9,6 @@ from imgphyto.cli import demo_bloom
 from imgphyto.synthetic.ifcb_bins import write_class_folders
 
 _TRAINED_PER_CLASS, _TESTED_PER_CLASS = 60, 30
-_PIXELS_PER_UM = 2.77
 
 
 def run(folder: Path, *, workers: int | None) -> None:
@@ -22,7 +21,7 @@ def run(folder: Path, *, workers: int | None) -> None:
         test,
         model,
         report=folder / "evaluation.html",
-        pixels_per_um=_PIXELS_PER_UM,
+        pixels_per_um=demo_bloom.PIXELS_PER_UM,
         workers=workers,
     )
     print(f"Accuracy {scores.accuracy:.2f} on {len(scores.images)} others")
@@ -31,10 +30,9 @@ def run(folder: Path, *, workers: int | None) -> None:
         test,
         folder / "review.html",
         results=folder / "classes.csv",
-        pixels_per_um=_PIXELS_PER_UM,
+        pixels_per_um=demo_bloom.PIXELS_PER_UM,
         workers=workers,
     )
     one_of_each = [min((test / name).iterdir()) for name in model.classes]
-    plankton.stages(one_of_each, folder / "stages.html", pixels_per_um=_PIXELS_PER_UM)
+    plankton.stages(one_of_each, folder / "stages.html", pixels_per_um=demo_bloom.PIXELS_PER_UM)
     demo_bloom.run(folder, model, workers=workers)
-    plankton.report(folder / "bloom_abundance.csv")

@@ -1,6 +1,5 @@
 """The `plankton` commands that turn classified images into concentrations and exports."""
 
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,9 @@ import typer
 from imgphyto import plankton
 from imgphyto.cli.options import Json, TableOutput, Workers
 from imgphyto.cli.output import exit_if_skipped, print_json, print_table, warn
+from imgphyto.cli.page_options import Page
 from imgphyto.records.errors import Skipped
+from imgphyto.records.flags import flag_counts
 
 ClassMap = Annotated[
     Path | None,
@@ -30,12 +31,15 @@ def samples(
         Path | None, typer.Option(help="A table of sample and volume_ml, dilution, depth_m, ...")
     ] = None,
     skip: Annotated[Path | None, typer.Option(help="A list of samples that do not count.")] = None,
+    report: Page = None,
     workers: Workers = None,
     json: Json = False,
 ) -> None:
     """List each sample's time, images, volume analysed and faults."""
-    table = plankton.samples(inputs, output, metadata=metadata, skip=skip, workers=workers)
-    summary = {"output": output, "samples": len(table), "flags": _flag_counts(table["flags"])}
+    table = plankton.samples(
+        inputs, output, metadata=metadata, skip=skip, report=report, workers=workers
+    )
+    summary = {"output": output, "samples": len(table), "flags": flag_counts(table["flags"])}
     skipped, unmatched = table.attrs["skipped"], table.attrs["unmatched"]
     if json:
         print_json(summary | {"unmatched": unmatched, "skipped": list(map(vars, skipped))})
@@ -58,11 +62,12 @@ def calibrate(
         Path | None, typer.Option(help="With no labels: use this model's cross-validation.")
     ] = None,
     class_map: ClassMap = None,
+    report: Page = None,
     json: Json = False,
 ) -> None:
     """Measure a classifier's error rates, for `abundance` to correct."""
     found = plankton.calibrate(
-        results or None, output, labels=labels, model=model, class_map=class_map
+        results or None, output, labels=labels, model=model, class_map=class_map, report=report
     )
     rates, examples = found.per_class, found.rates.examples
     if json:
@@ -102,6 +107,7 @@ def abundance(
     class_map: ClassMap = None,
     manual: Annotated[bool, typer.Option("--manual", help="Count annotations instead.")] = False,
     spectrum: Annotated[Path | None, typer.Option(help="Write size spectra to this table.")] = None,
+    report: Page = None,
     workers: Workers = None,
     json: Json = False,
 ) -> None:
@@ -117,12 +123,13 @@ def abundance(
         class_map=class_map,
         manual=manual,
         spectrum=spectrum,
+        report=report,
         workers=workers,
     )
     groups = found.groups
     if json:
         public = {name: value for name, value in vars(found).items() if not name.startswith("_")}
-        summary = {"output": output, "groups": len(groups), "flags": _flag_counts(groups["flags"])}
+        summary = {"output": output, "groups": len(groups), "flags": flag_counts(groups["flags"])}
         print_json(summary | public | {"skipped": list(map(vars, found.skipped))})
     else:
         kind = "samples" if "sample" in groups else "pools"
@@ -174,12 +181,8 @@ def export(
     exit_if_skipped(done.skipped)
 
 
-def _flag_counts(flags: Iterable[str]) -> Counter[str]:
-    return Counter(flag for row in flags for flag in row.split(";") if flag)
-
-
 def _print_flags(flags: Iterable[str]) -> None:
-    if counts := _flag_counts(flags):
+    if counts := flag_counts(flags):
         print("Flags: " + ", ".join(f"{flag} {count:,}" for flag, count in counts.most_common()))
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.plankton.batches import over_images, warn_of
+from imgphyto.plankton.class_map import ClassMapSource
 from imgphyto.plankton.classification import class_rows
 from imgphyto.plankton.counting.pooling import check_scale
 from imgphyto.plankton.discovery import Inputs
@@ -83,6 +84,7 @@ def evaluate(
     model: str | Path | PlanktonModel,
     *,
     labels: Labels = None,
+    class_map: ClassMapSource = None,
     report: Report = None,
     pixels_per_um: float | None = None,
     workers: int | None = None,
@@ -94,7 +96,7 @@ def evaluate(
     page = page_path(report, None)
     check_scale(pixels_per_um)
     model = PlanktonModel.load(model)
-    found = find_labelled(labelled, labels)
+    found = find_labelled(labelled, labels, class_map)
     tables, skipped = [], found.skipped
     for piece in over_images(model.measurer, lambda: found.sources, workers):
         tables.append(class_rows(model, piece).to_pandas())

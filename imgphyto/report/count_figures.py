@@ -78,10 +78,11 @@ def samples_figure(samples: pd.DataFrame) -> PaperFigure:
     """Each sample's `volume_ml` at its `time`, and below it a row for each of the `flags`."""
     flags = samples["flags"].fillna("").str.get_dummies(";")
     flags = flags.drop(columns="", errors="ignore").astype(bool)
-    heights = [2, 0.25 * max(1, flags.shape[1])]
-    figure, (above, below) = new_figure(
-        2, height=sum(heights) + 0.9, sharex=True, height_ratios=heights
+    heights = [2, 0.25 * flags.shape[1]] if flags.shape[1] else [2]
+    figure, grid = new_figure(
+        len(heights), height=sum(heights) + 0.9, sharex=True, height_ratios=heights, squeeze=False
     )
+    above, below = grid[0, 0], grid[-1, 0]
     is_timed = samples["time"].notna().any()
     x = samples["time"] if is_timed else pd.Series(range(1, len(samples) + 1), samples.index)
     many = len(samples) > _MANY_SAMPLES
@@ -90,8 +91,10 @@ def samples_figure(samples: pd.DataFrame) -> PaperFigure:
     for row, name in enumerate(flags):
         flagged = x[flags[name]]
         below.plot(flagged, [row] * len(flagged), "|", color=COLOURS[1], mew=2, rasterized=many)
-    below.set_yticks(range(flags.shape[1]), [plain(name) for name in flags])
-    below.set(xlabel="Time (UTC)" if is_timed else "Sample", ylim=(flags.shape[1] - 0.4, -0.6))
+    if flags.shape[1]:
+        below.set_yticks(range(flags.shape[1]), [plain(name) for name in flags])
+        below.set_ylim(flags.shape[1] - 0.4, -0.6)
+    below.set_xlabel("Time (UTC)" if is_timed else "Sample")
     if is_timed:
         date_axis(below)
     return figure

@@ -21,16 +21,19 @@ from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.discovery import Inputs, as_list
 from imgphyto.plankton.model import PlanktonModel
 from imgphyto.records.errors import InputError
+from imgphyto.report.results import Report, Summarised, page_path
 
 _KIND = "plankton calibration"
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(Summarised):
     """A classifier's error rates. `classes` starts with `unclassified`.
 
     `model` is the classifier's hash, if it is one of ours.
     """
+
+    TITLE = "Plankton calibration"
 
     classes: list[str]
     rates: ErrorRates
@@ -73,6 +76,11 @@ class Calibration:
         table = pd.DataFrame(columns).rename_axis("class").reset_index()
         return table if self.rates.examples[0] else table[1:].reset_index(drop=True)
 
+    def overview(self) -> list:
+        from imgphyto.plankton.pages.summaries import calibration_overview
+
+        return calibration_overview(self)
+
     def __repr__(self) -> str:
         return (
             f"<Calibration: {len(self.classes) - 1} classes, {self.rates.examples.sum():,} images "
@@ -87,18 +95,20 @@ def calibrate(
     labels: Table | None = None,
     model: str | Path | PlanktonModel | None = None,
     class_map: ClassMapSource = None,
+    report: Report = None,
 ) -> Calibration:
     """Measure a classifier's error rates, and save them to `output` if given.
 
     Give any tool's `results` with `labels` for fully labelled samples: a table, annotation files
     or a folder per class. Or give only a `model`, whose cross-validation then stands in.
+    `report` names a page to write.
     """
     if (results is None) != (labels is None) or (results is None) == (model is None):
         raise InputError("Give either results and labels for the same images, or only a model.")
     if output is not None:
         paths = [] if isinstance(results, pd.DataFrame) else as_list(results)
         refuse_overwriting_input(output, labels, model, class_map, *paths)
-    mapping = ClassMap.load(class_map)
+    mapping, page = ClassMap.load(class_map), page_path(report, None, output)
     if model is not None:
         loaded = PlanktonModel.load(model)
         found, made_by = cross_validated(loaded, mapping.rename), {loaded.hash}
@@ -120,6 +130,10 @@ def calibrate(
     )
     if output is not None:
         calibration.save(output)
+    if page:
+        from imgphyto.plankton.pages.count_pages import write_calibration_page
+
+        write_calibration_page(page, calibration)
     return calibration
 
 

@@ -15,6 +15,7 @@ from imgphyto.plankton.counting.carbon import SIZE_EDGES_UM
 from imgphyto.plankton.counting.pooling import LEAST_CLASSIFIED
 from imgphyto.plankton.counting.tally import Tally, Totals, widened
 from imgphyto.records.errors import Skipped
+from imgphyto.report.results import Summarised
 
 _PRIVATE_COLUMNS = ["group", "water_ml", "is_counted"]
 _GROUPS_AT_ONCE = 1000
@@ -23,12 +24,14 @@ _UG_PER_L_IN_PG_PER_ML = 1e-3
 
 
 @dataclass(frozen=True, repr=False)
-class Abundance:
+class Abundance(Summarised):
     """`table` has a row for each group and class, and `spectrum` for each group and size class.
 
     `groups` has a row for each sample or pool. `left_out` gives the flags of the samples that
     are in no group, and `repeated` the samples that were met twice and counted once.
     """
+
+    TITLE = "Plankton abundance"
 
     classes: list[str]
     diatoms: list[str]
@@ -79,6 +82,11 @@ class Abundance:
             columns = self._columns(self._groups[start : start + _GROUPS_AT_ONCE])
             in_order = {name: values[..., order] for name, values in columns.items()}
             yield _long(described.slice(start, _GROUPS_AT_ONCE), in_order, len(order))
+
+    def overview(self) -> list:
+        from imgphyto.plankton.pages.summaries import abundance_overview
+
+        return abundance_overview(self)
 
     def __repr__(self) -> str:
         return f"<Abundance of {len(self.classes)} classes in {len(self._groups):,} groups>"

@@ -23,6 +23,7 @@ from imgphyto.plankton.counting.sampling import sample_table
 from imgphyto.plankton.counting.tally import ESTIMATORS, Tally, widened
 from imgphyto.plankton.discovery import Inputs, as_list, is_path
 from imgphyto.records.errors import InputError, Skipped
+from imgphyto.report.results import Report, page_path
 
 # Standard deviations. The error rates vary between sound samples too, so 1.96 would cry wolf.
 MISFIT_FROM = 3.5
@@ -40,6 +41,7 @@ def abundance(
     class_map: ClassMapSource = None,
     manual: bool = False,
     spectrum: str | Path | None = None,
+    report: Report = None,
     workers: int | None = None,
 ) -> Abundance:
     """Count each class in each sample, correct the counts, and give concentrations with limits.
@@ -47,12 +49,14 @@ def abundance(
     `results` is the output of `classify` or another tool's class files; with `manual`, it is
     annotations. `samples` gives the volumes: a table of samples, or the raw data. `by` pools
     samples by `hour`, `day`, `week`, `month`, `year` or any of their columns. Sizes and carbon
-    need `pixels_per_um`. The table goes to `output`, and the size spectrum to `spectrum`.
+    need `pixels_per_um`. The table goes to `output`, size spectra to `spectrum`, and a page to
+    `report`.
     """
-    items = [results] if isinstance(results, pd.DataFrame) else as_list(results)
+    items = [results] if isinstance(results, pd.DataFrame | Results) else as_list(results)
     given = [*items, samples, calibration, class_map]
     for path in filter(None, (output, spectrum)):
         refuse_overwriting_input(check_table_path(path), *given, spectrum is path and output)
+    page = page_path(report, None)
     check_scale(pixels_per_um)
     loaded = None if calibration is None else Calibration.load(calibration)
     estimator = _chosen(estimator, loaded, manual)
@@ -61,7 +65,8 @@ def abundance(
     pools = Pools(table, [by] if isinstance(by, str) else by, pixels_per_um)
     if spectrum and not pools.has_scale:
         raise InputError("A size spectrum needs the pixel size. Give --pixels-per-um.")
-    source = (Annotated if manual else Results).find(items, mapping.rename)
+    reader = Annotated if manual else Results
+    source = results if isinstance(results, Results) else reader.find(items, mapping.rename)
     if loaded and loaded.model and source.models - {loaded.model}:
         raise InputError(
             f"The results come from model {max(source.models - {loaded.model})}, and the "
@@ -112,6 +117,10 @@ def abundance(
             "skipped": [asdict(item) for item in skipped],
         }
         write_run_record(output, record)
+    if page:
+        from imgphyto.plankton.pages.count_pages import write_abundance_page
+
+        write_abundance_page(page, found)
     return found
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from imgphyto.io.class_files import read_class_file
 from imgphyto.io.stores import Folder
 from imgphyto.plankton.counting.score_tables import NotResults, read_score_table, read_sizes
 from imgphyto.plankton.counting.scored import Rename, Scored, from_scores
-from imgphyto.plankton.discovery import Inputs, as_list
+from imgphyto.plankton.discovery import Inputs, as_list, is_path
 from imgphyto.plankton.sources import bin_of
 from imgphyto.records.errors import InputError, Skipped
 
@@ -38,6 +39,7 @@ class Results:
     skipped: list[Skipped]
     repeated: set[str] = field(default_factory=set)
     flags: dict[str, list[str]] = field(default_factory=dict)
+    needs_scores: bool = True
 
     @classmethod
     def find(cls, inputs: Inputs, rename: Rename) -> "Results":
@@ -52,7 +54,7 @@ class Results:
             str(bin_of(path.name)): path for path in sorted(versions, key=versions.__getitem__)
         }
         scores = sorted((path for path in dict.fromkeys(files) if path not in versions), key=_order)
-        models = {model for path in paths if (model := _recorded_model(path))}
+        models = {model for path in paths if isinstance(model := record_of(path).get("model"), str)}
         return cls([*frames, *scores], rename, features, set(paths), models, skipped)
 
     @cached_property
@@ -91,7 +93,7 @@ class Results:
 
     def _read(self, source: Path | pd.DataFrame, own_bin: str | None) -> Iterator[Scored]:
         if isinstance(source, pd.DataFrame) or source.suffix.lower() not in (".h5", ".mat"):
-            yield from read_score_table(source, self.rename)
+            yield from read_score_table(source, self.rename, self.needs_scores)
         elif own_bin is None:
             raise InputError(f"{source} is not named after a bin, so its sample is unknown.")
         else:
@@ -172,11 +174,12 @@ def _order(path: Path) -> tuple[str, int]:
     )
 
 
-def _recorded_model(path: Path) -> str | None:
-    """The hash of the model that made these results, if `classify` left its record."""
-    record = path / "run.json" if path.is_dir() else Path(f"{path}.run.json")
+def record_of(results: Any) -> dict[str, Any]:
+    """What a command recorded in or beside its results, if anything."""
+    if not is_path(results):
+        return {}
+    path = Path(results, "run.json") if Path(results).is_dir() else Path(f"{results}.run.json")
     try:
-        model = json.loads(record.read_bytes())["model"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    return model if isinstance(model, str) else None
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}

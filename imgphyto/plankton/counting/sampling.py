@@ -16,6 +16,7 @@ from imgphyto.plankton.counting.metadata import add_flag, join_metadata, read_me
 from imgphyto.plankton.discovery import Inputs, as_list, find_sources, is_path, nothing_found
 from imgphyto.plankton.sources import ImageFiles, RawBin, bin_of
 from imgphyto.records.errors import InputError, Skipped
+from imgphyto.report.results import Report, page_path
 
 _COLUMNS = [
     "sample", "time", "images", "volume_ml", "flags", "instrument", "latitude", "longitude",
@@ -29,15 +30,17 @@ def samples(
     *,
     metadata: Table | None = None,
     skip: str | Path | list[str] | None = None,
+    report: Report = None,
     workers: int | None = None,
 ) -> pd.DataFrame:
     """List the samples in raw bins and image folders, with their times, volumes and faults.
 
     `metadata` is a table with a `sample` column, whose values replace what the bins say. `skip`
     names samples to leave out of concentrations. `attrs["skipped"]` lists what could not be read,
-    and `attrs["unmatched"]` the names in `metadata` or `skip` that fit no sample.
+    and `attrs["unmatched"]` the names in `metadata` or `skip` that fit no sample. `report` names
+    a page to write.
     """
-    items = as_list(inputs)
+    items, page = as_list(inputs), page_path(report, None)
     if output is not None:
         refuse_overwriting_input(check_table_path(output), metadata, skip, *items)
     given = None if metadata is None else read_metadata(metadata)
@@ -73,6 +76,10 @@ def samples(
         }
         write_run_record(output, record)
     table.attrs = {"skipped": warn_of(skipped), "unmatched": unmatched}
+    if page:
+        from imgphyto.plankton.pages.count_pages import write_samples_page
+
+        write_samples_page(page, table)
     return table
 
 

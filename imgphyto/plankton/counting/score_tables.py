@@ -1,5 +1,6 @@
 """Results in tables: ours, the dashboard's download, iRfcb's and SYKE's."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from imgphyto.io.ifcb_bin import BIN_NAME
+from imgphyto.io.ifcb_bin import BIN_NAME, image_id
 from imgphyto.io.table_values import without_apostrophes
 from imgphyto.io.tables import column_key, column_numbers, find_column, read_table
 from imgphyto.plankton.classification import SCORE_PREFIX
@@ -39,12 +40,23 @@ class NotResults(InputError):
     """A table that lists no images."""
 
 
-def read_score_table(source: Path | pd.DataFrame, rename: Rename) -> Iterator[Scored]:
-    """Yield the rows in pieces, none of which mixes samples."""
+def result_id(id_: str) -> str:
+    """Results know a bin's image by the bin and number, wherever its file lies."""
+    match = re.search(_IMAGE_OF_BIN, id_)
+    return image_id(match["bin"], int(match["number"])) if match else id_
+
+
+def read_score_table(
+    source: Path | pd.DataFrame, rename: Rename, needs_scores: bool
+) -> Iterator[Scored]:
+    """Yield the rows in pieces, none of which mixes samples.
+
+    Unless it `needs_scores`, our own Parquet files are read without them, which is much quicker.
+    """
     name = str(source) if isinstance(source, Path) else "The table of results"
     own_bin = bin_of(source.name) if isinstance(source, Path) else None
     try:
-        for table in _batches(source):
+        for table in _batches(source, needs_scores):
             yield from _by_sample(table, own_bin, rename, name)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} cannot be read: {error}.") from error
@@ -62,10 +74,15 @@ def read_sizes(path: Path) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     return np.nan_to_num(numbers).astype(np.int64), np.column_stack([diameter, biovolume])
 
 
-def _batches(source: Path | pd.DataFrame) -> Iterator[pa.Table | pa.RecordBatch]:
+def _batches(
+    source: Path | pd.DataFrame, needs_scores: bool
+) -> Iterator[pa.Table | pa.RecordBatch]:
     if isinstance(source, Path) and source.suffix.lower() == ".parquet":
         with pyarrow.parquet.ParquetFile(source, pre_buffer=False) as file:
-            yield from file.iter_batches(_ROWS_AT_ONCE, use_threads=False)
+            names = file.schema.names
+            is_brief = not needs_scores and {_BEST[0], _TOP[0]} <= set(names)
+            columns = [n for n in names if not n.startswith(SCORE_PREFIX)] if is_brief else None
+            yield from file.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False)
     elif (
         isinstance(source, Path)
         and source.suffix.lower() == ".csv"
@@ -79,8 +96,8 @@ def _batches(source: Path | pd.DataFrame) -> Iterator[pa.Table | pa.RecordBatch]
         converting = pyarrow.csv.ConvertOptions(column_types=types)
         with pyarrow.csv.open_csv(source, reading, convert_options=converting) as blocks:
             for block in blocks:
-                columns = [without_apostrophes(c) if c.type == pa.string() else c for c in block]
-                yield pa.RecordBatch.from_arrays(columns, block.schema.names)
+                cells = [without_apostrophes(c) if c.type == pa.string() else c for c in block]
+                yield pa.RecordBatch.from_arrays(cells, block.schema.names)
     else:
         frame = read_table(source, text=_TEXT)
         frame.attrs = {}
@@ -122,6 +139,8 @@ def _by_sample(
             size.cast(pa.float64()).to_numpy(zero_copy_only=False) for size in (diameter, biovolume)
         ]
         whole = replace(whole, sizes=np.column_stack(sizes))
+    if (novelty := column(("novelty",))) is not None and pa.types.is_floating(novelty.type):
+        whole = replace(whole, novelty=novelty.to_numpy(zero_copy_only=False))
 
     if ids is None:
         keys = -1 - rows if numbers is None else numbers.cast(pa.int64()).to_numpy()

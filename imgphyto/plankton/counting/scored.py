@@ -38,6 +38,7 @@ class Scored:
     sizes: NDArray[np.float64] | None = None
     # Some classifiers score `unclassified` as a class of its own.
     unclassified_scores: NDArray[np.float32] | None = None
+    novelty: NDArray[np.float64] | None = None
 
     def __len__(self) -> int:
         return len(self.keys)

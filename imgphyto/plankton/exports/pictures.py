@@ -18,6 +18,7 @@ from imgphyto.io.tables import Table
 from imgphyto.plankton.counting.metadata import facts_in_names
 from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.counting.sampling import sample_table
+from imgphyto.plankton.counting.score_tables import result_id
 from imgphyto.plankton.counting.scored import Rename
 from imgphyto.plankton.discovery import Inputs, find_sources, nothing_found, open_source
 from imgphyto.plankton.exports.dashboard import png
@@ -78,10 +79,9 @@ class Classed:
                 yield file._replace(name=unique)
 
     def _predicted(self, ids: list[str]) -> pd.DataFrame:
-        """Results know a bin's image by the bin and number, wherever its file lies."""
-        keys = [PurePosixPath(id_).stem if bin_of(PurePosixPath(id_).name) else id_ for id_ in ids]
         if self.results is None:
             return pd.DataFrame({"class": None}, ids)
+        keys = list(map(result_id, ids))
         wanted, tables = pa.array({*keys, *ids}), []
         for piece in self.results:
             rows = pa.table(image_rows(piece))

@@ -34,12 +34,14 @@ def write_plain_table(results: Results, output: Path) -> int:
 def image_rows(piece: Scored) -> dict[str, pa.Array]:
     names = pa.array(piece.names)
     sizes = np.full((len(piece), 2), np.nan) if piece.sizes is None else piece.sizes
+    novelty = np.full(len(piece), np.nan) if piece.novelty is None else piece.novelty
     return {
         "id": pa.array(piece.ids, pa.string()),
         "sample": pa.repeat(piece.sample, len(piece)),
         "class": names.take(piece.assigned),
         "probability": pa.array(piece.top, from_pandas=True),
         "best_class": names.take(piece.best),
+        "novelty": pa.array(novelty, pa.float64(), from_pandas=True),
         "EquivDiameter": pa.array(sizes[:, 0], from_pandas=True),
         "summedBiovolume": pa.array(sizes[:, 1], from_pandas=True),
     }

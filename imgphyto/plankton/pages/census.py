@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.counting.scored import Scored
+from imgphyto.plankton.discovery import Inputs
 
 # A gallery takes this many from each of a few samples, so that few bins have to be opened.
 _FROM_ONE_SAMPLE = 6
@@ -19,6 +21,10 @@ class Example(NamedTuple):
     lot: float
     id: str
     probability: float
+
+
+def brief_results(results: Inputs) -> Results:
+    return replace(Results.find(results, str), needs_scores=False)
 
 
 @dataclass

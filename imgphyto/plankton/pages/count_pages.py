@@ -14,9 +14,9 @@ from imgphyto.plankton.pages.summaries import (
     abundance_overview,
     calibration_overview,
     counts_overview,
-    flag_counts,
     period,
 )
+from imgphyto.records.flags import flag_counts
 from imgphyto.report.classifier_figures import confusion_figure
 from imgphyto.report.count_figures import samples_figure
 from imgphyto.report.page import Block, Section, write_page

@@ -11,11 +11,10 @@ from imgphyto.io.tables import Table, find_column, read_table
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.plankton.counting.concentrations import Abundance
 from imgphyto.plankton.counting.pooling import check_scale
-from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.counting.sampling import sample_table
 from imgphyto.plankton.discovery import Inputs, as_list, find_sources
 from imgphyto.plankton.model import UNCLASSIFIED, PlanktonModel
-from imgphyto.plankton.pages.census import Census
+from imgphyto.plankton.pages.census import Census, brief_results
 from imgphyto.plankton.pages.pictures import read_pictures
 from imgphyto.plankton.pages.summaries import cross_validation, feature_families
 from imgphyto.records.errors import InputError
@@ -39,7 +38,7 @@ _QUANTITIES = {
 
 def plot_classes(results: Inputs) -> PaperFigure:
     """The number of images in each class of classified results."""
-    census = Census.take(Results.find(results, str), per_class=1)
+    census = Census.take(brief_results(results), per_class=1)
     return classes_figure(pd.Series(dict(census.images.most_common())))
 
 
@@ -53,7 +52,7 @@ def plot_gallery(
 ) -> PaperFigure:
     """A random draw from the class `name`, at one scale. `images` is what was classified."""
     check_scale(pixels_per_um)
-    examples = Census.take(Results.find(results, str), count).examples
+    examples = Census.take(brief_results(results), count).examples
     check_classes([name], list(examples))
     ids = {example.id for example in examples[name]}
     if not (pictures := read_pictures(find_sources(as_list(images)), ids)):
@@ -138,7 +137,7 @@ def abundance_table(abundance: Abundance | Table) -> pd.DataFrame:
 def check_classes(wanted: Sequence[str], known: list[str]) -> None:
     if missing := [name for name in wanted if name not in known]:
         close = get_close_matches(missing[0], known, n=5, cutoff=0)
-        raise InputError(f"There is no class {missing[0]!r}. The nearest: {', '.join(close)}.")
+        raise InputError(f"No image has the class {missing[0]!r}. The nearest: {', '.join(close)}.")
 
 
 def _when(table: pd.DataFrame) -> pd.Series:

@@ -1,7 +1,7 @@
 """The sections of a page about classified or measured images."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,9 @@ from imgphyto.batch.parts import RESULTS
 from imgphyto.plankton.counting.bin_summary import summarise_bin
 from imgphyto.plankton.counting.estimation import abundance
 from imgphyto.plankton.counting.metadata import facts_in_names
-from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.discovery import Inputs, find_sources
 from imgphyto.plankton.model import UNCLASSIFIED
-from imgphyto.plankton.pages.census import Census
+from imgphyto.plankton.pages.census import Census, brief_results
 from imgphyto.plankton.pages.count_pages import samples_section, series_section
 from imgphyto.plankton.pages.figures import check_classes, plot_sizes
 from imgphyto.plankton.pages.pictures import probability_note, read_pictures, read_tiles
@@ -63,7 +62,7 @@ class ImageRun:
 
 
 def classes_sections(run: ImageRun) -> list[Section]:
-    results = Results.find(run.results, str)
+    results = brief_results(run.results)
     census = Census.take(results, _PER_GALLERY)
     run.unread = results.skipped
     counts = pd.Series(dict(census.images.most_common()), dtype=int)
@@ -116,8 +115,9 @@ def _by_sample(run: ImageRun, census: Census) -> Iterator[Section]:
     if samples is None and len(census.samples) == 1:
         return
     try:
+        results = run.results if run.calibration else brief_results(run.results)
         found = abundance(
-            run.results, samples=samples, calibration=run.calibration, workers=run.workers
+            results, samples=samples, calibration=run.calibration, workers=run.workers
         )
     except InputError as error:
         # What the user gave must fit. The run's own bins may simply have nothing to count.
@@ -125,7 +125,9 @@ def _by_sample(run: ImageRun, census: Census) -> Iterator[Section]:
             raise
         yield Section("Concentrations", [Notice(str(error))])
         return
-    yield series_section(found.table, run.classes)
+    series = series_section(found.table, run.classes)
+    raw = "These keep the classifier's errors. plankton report with --calibration corrects them."
+    yield series if run.calibration else replace(series, blocks=[raw, *series.blocks])
     if samples is not None:
         yield samples_section(found.groups)
 

@@ -1,13 +1,12 @@
 """Fetching a few images, by id, from input of any size."""
 
 import math
-import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 from imgphyto.batch.runner import run
-from imgphyto.io.ifcb_bin import BIN_NAME, image_id
+from imgphyto.plankton.counting.score_tables import result_id
 from imgphyto.plankton.discovery import open_source, split
 from imgphyto.plankton.sources import Images, Picture, RawBin, bin_of
 from imgphyto.records.errors import Skipped
@@ -15,12 +14,6 @@ from imgphyto.report.tiles import Tile, make_tile
 
 # A bin is read from the first image wanted to the last, so a few are better read one by one.
 _FEW_IMAGES = 32
-_FILE_OF_BIN = re.compile(rf"({BIN_NAME.pattern})_(\d{{1,7}})\.\w+$")
-
-
-def result_id(id_: str) -> str:
-    """Results know a bin's image by the bin and number, wherever its file lies."""
-    return image_id(match[1], int(match[2])) if (match := _FILE_OF_BIN.search(id_)) else id_
 
 
 def select_images(sources: Iterable[Any], ids: Collection[str]) -> Iterator[Images]:

@@ -35,8 +35,7 @@ def by_class(
         # A model agrees with the labels that it learnt, so only cross-validation can doubt them.
         doubted = suspects(model).set_index("id").reindex(images.index)
         rival = doubted["suggested"].where(doubted["labelled"] == images["label"], rival)
-    novelty = images.reindex(columns=["novelty"])["novelty"].astype(float)
-    is_novel = (novelty > _NOVEL_FROM) & ~labelled
+    is_novel = (images["novelty"] > _NOVEL_FROM) & ~labelled
     rows = images.assign(
         group=best.fillna(""),
         warning=np.where(rival.notna(), rival.astype(str) + "?", np.where(is_novel, "novel", "")),

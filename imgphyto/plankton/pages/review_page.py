@@ -12,11 +12,11 @@ from imgphyto.io.tables import Table
 from imgphyto.plankton.batches import warn_of
 from imgphyto.plankton.classification import classify
 from imgphyto.plankton.counting.pooling import check_scale
-from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.discovery import Inputs, as_list, find_sources, is_path
 from imgphyto.plankton.exports.pictures import Classed
 from imgphyto.plankton.labels import find_labelled
 from imgphyto.plankton.model import UNCLASSIFIED, PlanktonModel
+from imgphyto.plankton.pages.census import brief_results
 from imgphyto.plankton.pages.pictures import probability_note, read_tiles
 from imgphyto.plankton.pages.proposals import by_class, by_cluster
 from imgphyto.plankton.sources import ImageFiles, bin_of, workload
@@ -91,7 +91,7 @@ def review(
         "table": f"{path.stem}_labels.csv",
         "pixelsPerUm": pixels_per_um,
     }
-    write_page(path, f"Review: {path.stem}", [Section("", [Widget("review", data, _ASSETS)])])
+    write_page(path, "Plankton review", [Section("", [Widget("review", data, _ASSETS)])])
     shown = rows[["group", "label"]].rename_axis("id").reset_index()
     return Review(path, shown, len(images), warn_of(skipped))
 
@@ -110,7 +110,7 @@ def _candidates(
         labels = pd.DataFrame(find_labelled(items).class_of.items(), columns=["id", "class"])
     if model is not None and results is None:
         results = classify(items, model, workers=workers)
-    found = None if results is None else Results.find(results, str)
+    found = None if results is None else brief_results(results)
     classed = Classed(items, found, labels, str, [])
     images = classed.table.reindex(columns=["best_class", "probability", "novelty"])
     folder_of = {

@@ -1,6 +1,5 @@
 """`plankton report`, which also writes the page that ends `classify` and `features`."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from imgphyto.plankton.batches import Written, warn_of
 from imgphyto.plankton.counting.calibration import Calibration
 from imgphyto.plankton.counting.concentrations import Abundance
 from imgphyto.plankton.counting.pooling import check_scale
+from imgphyto.plankton.counting.results import record_of
 from imgphyto.plankton.counting.sampling import sample_table
 from imgphyto.plankton.discovery import Inputs, as_list, is_path
 from imgphyto.plankton.pages.count_pages import write_abundance_page, write_samples_page
@@ -56,14 +56,14 @@ def report(
     items = [results] if isinstance(results, pd.DataFrame | Abundance) else as_list(results)
     first, classes = items[0], [classes] if isinstance(classes, str) else classes
     path = check_page_path(output or _beside(first), *items)
-    record = _record_of(first)
+    record = record_of(first)
     kind = _kind(first, record)
     if kind == "abundance":
         write_abundance_page(path, first, classes)
     elif kind == "samples":
         write_samples_page(path, sample_table(first, workers)[0])
     else:
-        recorded = [place for item in items for place in _record_of(item).get("inputs", [])]
+        recorded = [place for item in items for place in record_of(item).get("inputs", [])]
         inputs = recorded if images is None else as_list(images)
         run = ImageRun(items, inputs, record, samples, calibration, classes, pixels_per_um, workers)
         _write(path, run, kind)
@@ -76,7 +76,7 @@ def write_run_page(
 ) -> None:
     """The page that ends a run."""
     first: Any = results if isinstance(results, pd.DataFrame) else Path(results.output)
-    record = _record_of(first)
+    record = record_of(first)
     run = ImageRun([first], inputs, record, workers=workers)
     if isinstance(results, Written) and results.parts:
         parts = sorted((first / RESULTS).glob("[!.]*.parquet"), key=_age)
@@ -105,16 +105,6 @@ def _kind(results: Any, record: dict[str, Any]) -> str:
     if isinstance(results, pd.DataFrame):
         return next((kind for name, kind in _TELLTALES.items() if name in results), "classify")
     return str(record.get("command", "classify")).removeprefix("plankton ")
-
-
-def _record_of(results: Any) -> dict[str, Any]:
-    if not is_path(results):
-        return {}
-    path = Path(results, "run.json") if Path(results).is_dir() else Path(f"{results}.run.json")
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
 
 
 def _beside(results: Any) -> Path:

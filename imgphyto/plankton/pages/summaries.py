@@ -1,7 +1,5 @@
 """The facts and tables that open a result's page, and that a notebook shows of it."""
 
-from collections import Counter
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -96,10 +94,6 @@ def counts_overview(table: pd.DataFrame) -> list[Block]:
 
 def period(times: pd.Series) -> dict[str, pd.Timestamp]:
     return {"First (UTC)": times.min(), "Last (UTC)": times.max()} if times.notna().any() else {}
-
-
-def flag_counts(flags: Iterable[str]) -> Counter[str]:
-    return Counter(flag for row in flags for flag in row.split(";") if flag)
 
 
 def cross_validation(model: PlanktonModel) -> Evaluation:

@@ -18,7 +18,7 @@ imgphyto.widget("review", (root, data) => {
   const known = element("datalist", { id: "known-classes" });
   const typed = element("input", { type: "text", placeholder: "Class, old or new", size: 22 });
   typed.setAttribute("list", known.id);
-  const size = element("input", { type: "range", min: 80, max: 320, value: 130, ariaLabel: "Size" });
+  const size = element("input", { type: "range", min: 80, max: 320, value: 130 });
   const onlyOpen = element("input", { type: "checkbox", onchange: () => openGroup(group) });
   const back = button("Previous", () => turn(-1));
   const next = button("Next", () => turn(1));
@@ -34,13 +34,14 @@ imgphyto.widget("review", (root, data) => {
   root.append(
     list,
     toolbar(
-      heading, back, where, next,
-      element("label", {}, onlyOpen, " Only unconfirmed"), size,
+      back, next, heading, where,
       progress, button("Save table", () => work.save(), "primary"),
     ),
     toolbar(
       button("Select the rest", selectRest), actions[0], typed, known, ...actions.slice(1),
       button("Undo", () => work.undo()),
+      element("label", { className: "far" }, onlyOpen, "Only unconfirmed"),
+      element("label", {}, "Size", size),
     ),
     sheet,
     element("p", { className: "keys aside" }, ...keys),

@@ -89,3 +89,29 @@ def test_a_gallery_draws_on_a_few_samples_from_anywhere_in_a_run():
     drawn = [int(example.id) // 50 for example in census.examples["common"]]
     assert (len(drawn), len(set(drawn))) == (24, 4)
     assert max(drawn) - min(drawn) > 20
+
+
+def test_the_counting_commands_take_a_report(classified, bins, model_file, tmp_path, cli):
+    rates = tmp_path / "rates"
+    commands = {
+        "samples": [bins, "-o", tmp_path / "samples.csv"],
+        "calibrate": ["--model", model_file, "-o", rates],
+        "abundance": [classified, "--calibration", rates, "-o", tmp_path / "abundance.csv"],
+    }
+    for command, arguments in commands.items():
+        page = tmp_path / f"{command}.html"
+        done = cli("plankton", command, *arguments, "--report", page)
+        assert done.code == 0, done.err
+        assert page.read_text().count('class="figure"') == 1
+
+
+def test_results_summarise_themselves_in_a_notebook(classified, library, model_file):
+    calibration = plankton.calibrate(model=model_file)
+    shown = {
+        "Labelled images</dt><dd>100<": calibration,
+        "Images</dt><dd>65<": plankton.abundance(classified, calibration=calibration),
+        "Images</dt><dd>50<": plankton.evaluate(library / "test", model_file, workers=1),
+    }
+    for fact, result in shown.items():
+        assert fact in result._repr_html_()
+        assert "<td>flagellate</td>" in result._repr_html_()
