@@ -15,6 +15,9 @@ Labelled = Annotated[
     list[Path], typer.Argument(help="A folder or zip with a folder per class, or see --labels.")
 ]
 Labels = Annotated[Path | None, typer.Option(help="A table of id and class for the input.")]
+Renames = Annotated[
+    Path | None, typer.Option(help="A table of class and new_class, to merge or rename classes.")
+]
 Threshold = Annotated[
     float | None, typer.Option(min=0, max=1, help="Leave less probable images unclassified.")
 ]
@@ -26,7 +29,11 @@ def train(
     labelled: Labelled,
     output: ModelOutput,
     labels: Labels = None,
-    recipe: Annotated[str, typer.Option(help="fast or paper.")] = "fast",
+    class_map: Renames = None,
+    recipe: Annotated[str, typer.Option(help="fast, deep or paper.")] = "fast",
+    backbone: Annotated[
+        str | None, typer.Option(help="The deep recipe's network: a Hugging Face name or a folder.")
+    ] = None,
     precision: Annotated[
         float | None, typer.Option(min=0, max=1, help="Set each class's threshold to reach this.")
     ] = None,
@@ -40,7 +47,9 @@ def train(
         labelled,
         output,
         labels=labels,
+        class_map=class_map,
         recipe=recipe,
+        backbone=backbone,
         precision=precision,
         threshold=threshold,
         seed=seed,
@@ -65,11 +74,12 @@ def evaluate(
     labelled: Labelled,
     model: Model,
     labels: Labels = None,
+    class_map: Renames = None,
     workers: Workers = None,
     json: Json = False,
 ) -> None:
     """Score a model on labelled images that it was not trained on."""
-    scores = plankton.evaluate(labelled, model, labels=labels, workers=workers)
+    scores = plankton.evaluate(labelled, model, labels=labels, class_map=class_map, workers=workers)
     if json:
         print_json(scores.to_dict())
     else:

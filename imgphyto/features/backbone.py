@@ -1,6 +1,5 @@
 """A pretrained network as a source of features. It needs the `deep` extra."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,12 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imgphyto.features.pretrained import empty_network, read_network
 from imgphyto.records.errors import InputError
 
-# Only these are built, so that neither a hub nor a model file can name code to fetch and run.
-ARCHITECTURES = ("resnet", "convnext", "convnextv2", "dinov2", "dinov2_with_registers", "vit")
 DEPTHS = 4
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,22 +37,8 @@ class Backbone:
         if isinstance(source, Backbone):
             return source
         require_extra()
-        from safetensors import SafetensorError
-        from transformers.utils import cached_file
-
-        try:
-            config = json.loads(Path(str(cached_file(source, "config.json"))).read_bytes())
-            architecture = config.get("model_type")
-            weights = _read_weights(str(source), _configured(architecture, config))
-            scaling = _IMAGENET | _read_preprocessing(str(source))
-        except (OSError, RuntimeError, SafetensorError, ValueError) as error:
-            raise InputError(
-                f"The backbone {source} cannot be loaded. Give a Hugging Face name, or a folder "
-                f"with config.json and model.safetensors. {str(error).splitlines()[0]}"
-            ) from error
         name = Path(source).resolve().name if Path(source).is_dir() else str(source)
-        config = _own_settings(architecture, config)
-        return cls(name, architecture, config, weights, scaling["image_mean"], scaling["image_std"])
+        return cls(name, *read_network(str(source)))
 
     @property
     def widths(self) -> list[int]:
@@ -64,8 +47,9 @@ class Backbone:
 
     def feature_maps(self, images: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
         """Return a (count, rows, columns, channels) array for each depth, shallowest first."""
+        network = _shared_network(self)
         with _inference():
-            maps = self.forward(_shared_network(self), images)
+            maps = self.forward(network, images)
             return [part.permute(0, 2, 3, 1).float().cpu().numpy() for part in maps]
 
     def embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
@@ -76,11 +60,8 @@ class Backbone:
         """Make a PyTorch module with these weights, on the GPU if there is one."""
         require_extra()
         import torch
-        from transformers import AutoModel
 
-        with torch.device("meta"):
-            config = _configured(self.architecture, self.config)
-            network = AutoModel.from_config(config, **_options(config))
+        network = empty_network(self.architecture, self.config)
         weights = {name: torch.tensor(array) for name, array in self.weights.items()}
         network.load_state_dict(weights, assign=True)
         return network.float().to(device(), memory_format=torch.channels_last).eval()
@@ -123,14 +104,6 @@ def device() -> Any:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
-def weights_of(network: Any) -> dict[str, NDArray[Any]]:
-    """Copy a module's state. Matrices go to half precision, which halves a model file."""
-    return {
-        name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().numpy().copy()
-        for name, tensor in network.state_dict().items()
-    }
-
-
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
     """Sums round differently on more threads, so cores are shared out by the batch runner."""
@@ -147,69 +120,15 @@ def one_torch_thread() -> Iterator[None]:
 
 @contextmanager
 def _inference() -> Iterator[None]:
-    with one_torch_thread():
-        import torch
+    import torch
 
-        with torch.inference_mode():
-            yield
+    # Where the processor has 16-bit arithmetic it is twice as fast, and elsewhere far slower.
+    native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    with one_torch_thread(), torch.inference_mode(), torch.autocast("cpu", enabled=native):
+        yield
 
 
 @lru_cache(maxsize=2)
 def _shared_network(backbone: Backbone) -> Any:
-    return backbone.build()
-
-
-def _own_settings(architecture: str, config: dict[str, Any]) -> dict[str, Any]:
-    """Keep what shapes the network. The settings that all models share can name remote code."""
-    from transformers import AutoConfig, PretrainedConfig
-
-    if architecture not in ARCHITECTURES:
-        raise InputError(f"Its type is {architecture}, not one of {', '.join(ARCHITECTURES)}.")
-    defaults, shared = AutoConfig.for_model(architecture).to_dict(), PretrainedConfig().to_dict()
-    return {key: config.get(key, value) for key, value in defaults.items() if key not in shared}
-
-
-def _configured(architecture: str, config: dict[str, Any]) -> Any:
-    from transformers import AutoConfig
-
-    settings = _own_settings(architecture, config)
-    unused = ("stage_names", "out_features", "out_indices")
-    return AutoConfig.for_model(
-        architecture, **{key: value for key, value in settings.items() if key not in unused}
-    )
-
-
-def _options(config: Any) -> dict[str, bool]:
-    return {"add_pooling_layer": False} if config.model_type == "vit" else {}
-
-
-def _read_weights(source: str, config: Any) -> dict[str, NDArray[Any]]:
-    import torch
-    from transformers import AutoModel, logging
-
-    # It would report at length that the ImageNet classifier on top goes unused.
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        network, report = AutoModel.from_pretrained(
-            source,
-            config=config,
-            dtype=torch.float32,
-            use_safetensors=True,
-            output_loading_info=True,
-            **_options(config),
-        )
-    finally:
-        logging.set_verbosity(verbosity)
-    if missing := report["missing_keys"]:
-        raise ValueError(f"{len(missing)} of its weights are missing, such as {min(missing)}.")
-    return weights_of(network)
-
-
-def _read_preprocessing(source: str) -> dict[str, Any]:
-    from transformers.utils import cached_file
-
-    path = cached_file(
-        source, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
-    )
-    return json.loads(Path(path).read_bytes()) if path else {}
+    with one_torch_thread():
+        return backbone.build()

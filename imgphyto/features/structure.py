@@ -46,7 +46,7 @@ _SMALL = np.float32(1e-6)
 
 def structure(image: NDArray[np.uint8]) -> NDArray[np.float16]:
     """Return the terms' means, then the Cholesky factor of their covariance."""
-    darkness, noise = _darkness(image)
+    darkness, noise = darkness_and_noise(image)
     levels = [cv2.GaussianBlur(darkness, (0, 0), sigma) for sigma in SIGMAS_PX[:2]]
     for _ in SIGMAS_PX[2:]:
         # Half the size, and 1.5 of its own pixels of blur in all.
@@ -69,7 +69,7 @@ def structure(image: NDArray[np.uint8]) -> NDArray[np.float16]:
     return np.concatenate([means, factor.take(_KEPT)]).astype(np.float16)
 
 
-def _darkness(image: NDArray[np.uint8]) -> tuple[Floats, float]:
+def darkness_and_noise(image: NDArray[np.uint8]) -> tuple[Floats, float]:
     """Return the share of light that each pixel takes from the frame's level, and the noise."""
     frame = np.sort(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]]), kind="stable")
     low, background, high = (float(frame[len(frame) * quarter // 4]) for quarter in (1, 2, 3))

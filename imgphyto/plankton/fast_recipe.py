@@ -1,6 +1,7 @@
 """The `fast` classifier: feature families, weighted by cross-validation, in one kernel."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from imgphyto.learn.score_calibration import fit_gains
 from imgphyto.plankton.catalogue import FAMILIES
 
 _COMPONENTS = 256
+# As a share of a family's variance. Weaker components are noise, and are not raised further.
+_WEAKEST_VARIANCE = 3e-4
 # Larger libraries are tuned on a sample, and then trained whole.
 _MOST_TUNED, _MOST_FOR_PCA = 4000, 20_000
 _WEIGHTS = (0.01, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0)
@@ -33,6 +36,7 @@ class Family(NamedTuple):
     columns: NDArray[np.intp]
     by_rank: bool
     first_weight: float = 0.5
+    evened: bool = False
 
 
 class Fitted(NamedTuple):
@@ -64,10 +68,7 @@ def fit_families(
 ) -> Fitted:
     """Choose each family's weight in the kernel, and the ridge, by held-out log loss."""
     sample = values[balanced_sample(codes, _MOST_FOR_PCA)]
-    projections = {
-        name: Projection.fit(sample, family.columns, by_rank=family.by_rank, components=_COMPONENTS)
-        for name, family in families.items()
-    }
+    projections = {name: _fit_projection(family, sample) for name, family in families.items()}
     first = {name: family.first_weight for name, family in families.items()} | {"ridge": 0.03}
     best = _tune(projections, values, codes, folds, first)
     weighted = [projection.scaled(best[name] ** 0.5) for name, projection in projections.items()]
@@ -75,6 +76,19 @@ def fit_families(
         project(weighted, values), codes, folds, best["ridge"]
     )
     return Fitted(weighted, classifier, held_out, best)
+
+
+def _fit_projection(family: Family, sample: Floats) -> Projection:
+    projection = Projection.fit(
+        sample, family.columns, by_rank=family.by_rank, components=_COMPONENTS
+    )
+    if not family.evened:
+        return projection
+    # Half way to whitening: a network's few strongest components would drown the rest.
+    variances = projection.apply(sample).var(0)
+    gains = (variances + _WEAKEST_VARIANCE) ** -0.25
+    gains /= np.sqrt(max(variances @ gains**2, 1e-12))
+    return replace(projection, axes=projection.axes * gains)
 
 
 def _tune(

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imgphyto.features import structure
+from imgphyto.features import embedding, structure
+from imgphyto.features.backbone import Backbone
 from imgphyto.plankton.catalogue import FEATURE_NAMES, measure
 from imgphyto.plankton.particle import find_particle
 from imgphyto.plankton.sources import Images, Picture
@@ -28,27 +29,34 @@ class Measured:
 
 @dataclass(frozen=True)
 class Measurer:
-    """Measures the catalogue's features and, if asked, the `fast` recipe's local structure."""
+    """Measures the catalogue's features and, if asked, local structure and an embedding."""
 
     with_structure: bool = False
+    backbone: Backbone | None = None
 
     @property
     def names(self) -> list[str]:
-        return FEATURE_NAMES + structure.NAMES * self.with_structure
+        embedded = embedding.names(self.backbone) if self.backbone else []
+        return FEATURE_NAMES + structure.NAMES * self.with_structure + embedded
 
     def __call__(self, images: Images | Skipped) -> Measured:
-        ids, samples, rows, skipped = [], [], [], []
+        ids, samples, rows, views, skipped = [], [], [], [], []
         for picture in [images] if isinstance(images, Skipped) else images.pictures():
             if isinstance(picture, Skipped):
                 skipped.append(picture)
                 continue
             try:
-                rows.append(self._measure(picture))
+                row = self._measure(picture)
+                if self.backbone:
+                    views.append(embedding.views(picture.pixels))
             except (ArithmeticError, MemoryError, ValueError, cv2.error) as error:
                 skipped.append(Skipped(picture.id, f"{picture.id} cannot be measured: {error!r}."))
                 continue
+            rows.append(row)
             ids.append(picture.id)
             samples.append(picture.sample)
+        if self.backbone and views:
+            rows = list(np.hstack([rows, embedding.embed(self.backbone, views)]))
         names = self.names
         return Measured(ids, samples, names, np.reshape(rows, (len(rows), len(names))), skipped)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imgphyto.features.backbone import Backbone
 from imgphyto.io.model_store import load_model, model_hash, save_model
 from imgphyto.learn.kernel_classifier import KernelClassifier
 from imgphyto.learn.novelty import ClassShapes, NoveltyScale
@@ -34,7 +35,7 @@ class HeldOut:
 
 
 _STORED_TYPES = (
-    HeldOut, Measurer, Projection, QuantileScaling,
+    HeldOut, Measurer, Backbone, Projection, QuantileScaling,
     PairwiseMachines, KernelClassifier, ClassShapes, NoveltyScale,
 )  # fmt: skip
 

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgphyto.batch.runner import count_workers, one_thread
+from imgphyto.features.backbone import Backbone
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.learn.folds import grouped_folds
 from imgphyto.learn.thresholds import thresholds_for_precision
 from imgphyto.plankton.batches import over_images, warn_of
 from imgphyto.plankton.catalogue import FEATURE_VERSION, PAPER_NAMES
+from imgphyto.plankton.class_map import ClassMapSource
 from imgphyto.plankton.classification import with_threshold
+from imgphyto.plankton.deep_recipe import DEFAULT_BACKBONE, deep_columns, deep_families
 from imgphyto.plankton.discovery import Inputs, as_list
 from imgphyto.plankton.fast_recipe import FAST_COLUMNS, FAST_FAMILIES, fit_families
 from imgphyto.plankton.labels import LabelledImages, Labels, find_labelled
@@ -22,7 +25,7 @@ from imgphyto.plankton.paper_recipe import fit_paper
 from imgphyto.plankton.sources import bin_of
 from imgphyto.records.errors import InputError, Skipped
 
-RECIPES = ("fast", "paper")
+RECIPES = ("fast", "deep", "paper")
 _PAPER_THRESHOLD, _DEFAULT_PRECISION = 0.65, 0.9
 # One image in a hundred of a known class looks stranger than this.
 _NOVELTY_LIMIT = 0.99
@@ -33,7 +36,9 @@ def train(
     output: str | Path | None = None,
     *,
     labels: Labels = None,
+    class_map: ClassMapSource = None,
     recipe: str = "fast",
+    backbone: str | Path | Backbone | None = None,
     precision: float | None = None,
     threshold: float | None = None,
     seed: int = 0,
@@ -41,24 +46,29 @@ def train(
 ) -> PlanktonModel:
     """Train on a folder per class, or on any input with `labels`, and save to `output` if given.
 
-    `labels` is a table of id and class, or one class for each array. Each class gets the threshold
-    that gives it `precision` in cross-validation, or all get the one `threshold`. Images that
-    could not be used are listed in `settings["skipped"]`.
+    `labels` is a table of id and class, or one class for each array, and `class_map` merges or
+    renames classes. `backbone` is the `deep` recipe's network, by hub name or folder. Each class
+    gets the threshold that gives it `precision` in cross-validation, or all get the one
+    `threshold`. Images that could not be used are listed in `settings["skipped"]`.
     """
     if recipe not in RECIPES:
         raise InputError(f"There is no recipe {recipe!r}. Choose from {', '.join(RECIPES)}.")
+    if backbone is not None and recipe != "deep":
+        raise InputError(f"The {recipe} recipe has no backbone. Choose the deep recipe.")
     if precision is not None and (threshold is not None or not 0 <= precision <= 1):
         raise InputError("Give either a precision or a threshold, from 0 to 1.")
     inputs = as_list(labelled)
     if output is not None:
-        refuse_overwriting_input(output, labels, *inputs)
-    found = find_labelled(inputs, labels)
-    measurer, columns = _features_for(recipe)
+        refuse_overwriting_input(output, labels, class_map, *inputs)
+    found = find_labelled(inputs, labels, class_map)
+    network = Backbone.load(backbone or DEFAULT_BACKBONE) if recipe == "deep" else None
+    measurer, columns = _features_for(recipe, network)
     ids, values, skipped = _measure_library(found, measurer, columns, workers)
     if len(classes := {found.class_of[id_] for id_ in ids}) < 2:
         cause = f"only {classes.pop()}" if classes else f"none: {skipped[0].reason}"
         raise InputError(f"Training needs images of two classes or more, and found {cause}.")
-    model = fit_model(recipe, ids, values, [found.class_of[id_] for id_ in ids], seed, workers)
+    names = [found.class_of[id_] for id_ in ids]
+    model = fit_model(recipe, ids, values, names, seed, workers, network)
     model.settings["skipped"] = [asdict(item) for item in warn_of(skipped)]
     if precision is not None:
         held_out = model.held_out
@@ -77,9 +87,10 @@ def fit_model(
     labels: list[str],
     seed: int = 0,
     workers: int | None = None,
+    backbone: Backbone | None = None,
 ) -> PlanktonModel:
-    """Train on rows of the recipe's features."""
-    measurer, columns = _features_for(recipe)
+    """Train on rows of the recipe's features. For `deep`, `backbone` is what measured them."""
+    measurer, columns = _features_for(recipe, backbone)
     classes, codes = np.unique(labels, return_inverse=True)
     groups = _groups(ids, codes)
     # BLAS rounds differently on more threads, and the model must not depend on `workers`.
@@ -89,7 +100,8 @@ def fit_model(
             fitted = fit_paper(values, codes, folds, count_workers(workers))
             thresholds = np.full(len(classes), _PAPER_THRESHOLD)
         else:
-            fitted = fit_families(FAST_FAMILIES, values, codes, folds)
+            families = deep_families(backbone) if backbone else FAST_FAMILIES
+            fitted = fit_families(families, values, codes, folds)
             thresholds = thresholds_for_precision(fitted.held_out, codes, _DEFAULT_PRECISION)
     return PlanktonModel(
         recipe=recipe,
@@ -104,6 +116,7 @@ def fit_model(
         held_out=HeldOut(ids, codes, fitted.held_out.astype(np.float32)),
         settings={
             **fitted.setting,
+            **({"backbone": backbone.name} if backbone else {}),
             "seed": seed,
             "folds": len(folds),
             "bins_kept_whole": groups is not None,
@@ -111,7 +124,9 @@ def fit_model(
     )
 
 
-def _features_for(recipe: str) -> tuple[Measurer, list[str]]:
+def _features_for(recipe: str, backbone: Backbone | None) -> tuple[Measurer, list[str]]:
+    if backbone:
+        return Measurer(True, backbone), deep_columns(backbone)
     return (Measurer(), PAPER_NAMES) if recipe == "paper" else (Measurer(True), FAST_COLUMNS)
 
 

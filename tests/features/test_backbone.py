@@ -1,0 +1,82 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from imgphyto.features.backbone import Backbone
+from imgphyto.io.model_store import load_model, save_model
+from imgphyto.records.errors import InputError
+
+torch = pytest.importorskip("torch")
+
+CONVOLUTIONS = {"hidden_sizes": [8, 8, 16, 16], "depths": [1, 1, 1, 1]}
+ATTENTION = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2, "patch_size": 16}
+TINY = {
+    "resnet": CONVOLUTIONS,
+    "convnext": CONVOLUTIONS,
+    "convnextv2": CONVOLUTIONS,
+    "dinov2": ATTENTION,
+    "dinov2_with_registers": ATTENTION,
+    "vit": ATTENTION | {"intermediate_size": 16},
+}
+IMAGES = np.random.default_rng(0).integers(0, 256, (2, 64, 96, 3), np.uint8)
+
+
+def publish(folder, architecture="resnet"):
+    from transformers import AutoConfig, AutoModel
+
+    torch.manual_seed(0)
+    network = AutoModel.from_config(AutoConfig.for_model(architecture, **TINY[architecture]))
+    network.save_pretrained(folder)
+    scaling = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(scaling))
+    return network.eval()
+
+
+@pytest.mark.parametrize("architecture", TINY)
+def test_a_stored_backbone_computes_what_the_published_network_does(tmp_path, architecture):
+    network = publish(tmp_path, architecture)
+    save_model(tmp_path / "stored", Backbone.load(tmp_path), kind="test")
+    backbone = load_model(tmp_path / "stored", kind="test", types=[Backbone])
+    maps = backbone.feature_maps(IMAGES)
+
+    pixels = (torch.tensor(IMAGES).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25
+    options = {"interpolate_pos_encoding": True} if architecture == "vit" else {}
+    last = network(pixels, **options).last_hidden_state.detach().numpy()
+    expected = last.transpose(0, 2, 3, 1) if last.ndim == 4 else last[:, -24:].reshape(2, 4, 6, 16)
+    assert [part.shape[-1] for part in maps] == backbone.widths
+    assert np.linalg.norm(maps[-1] - expected) < 0.03 * np.linalg.norm(expected)
+
+
+def test_grey_is_the_same_as_three_equal_channels(tmp_path):
+    publish(tmp_path)
+    backbone, grey = Backbone.load(tmp_path), IMAGES[..., 0]
+    assert backbone.embed(grey) == pytest.approx(backbone.embed(np.stack([grey] * 3, -1)))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("config.json", None, "No config.json"),
+        ("config.json", '{"model_type": "bert"}', "type is bert"),
+        ("config.json", '{"model_type": "convnext"}', "cannot be loaded"),
+        ("model.safetensors", None, "cannot be loaded"),
+        ("model.safetensors", "cut short", "cannot be loaded"),
+    ],
+)
+def test_a_folder_without_a_whole_network_is_named(tmp_path, name, content, cause):
+    publish(tmp_path)
+    (tmp_path / name).write_text(content) if content else (tmp_path / name).unlink()
+    with pytest.raises(InputError, match=cause) as refusal:
+        Backbone.load(tmp_path)
+    assert str(tmp_path) in str(refusal.value)
+
+
+def test_a_model_file_chooses_no_code(tmp_path):
+    publish(tmp_path, "dinov2")
+    backbone = Backbone.load(tmp_path)
+    edited = replace(backbone, config=backbone.config | {"attn_implementation": "not-built-in"})
+    assert np.array_equal(edited.embed(IMAGES), backbone.embed(IMAGES))
+    with pytest.raises(InputError, match="type is timm_wrapper"):
+        replace(backbone, architecture="timm_wrapper").embed(IMAGES)
