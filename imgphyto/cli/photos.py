@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from imgphyto import photos
-from imgphyto.cli.options import Json, Model, ModelOutput, Seed, Workers
+from imgphyto.cli.options import Json, Model, ModelOutput, Scheduler, Seed, Workers
 from imgphyto.cli.output import exit_if_skipped, print_evaluation, print_json, warn
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ Labels = Annotated[
     list[Path],
     typer.Option(help="A table, a BIIGLE, CoralNet, CPCe, LabelMe or COCO file, or a folder."),
 ]
-Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")]
+Folder = Annotated[str, typer.Option("--output", "-o", help="The folder for the results.")]
 Reference = Annotated[
     str | None,
     typer.Option(help="six-circles, chart-24, a table of patches, or patches marked on one photo."),
@@ -129,6 +129,7 @@ def measure(
     by: Annotated[str, typer.Option(help="Also average subjects by these columns.")] = "",
     positions: Positions = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Write masks, overlays, and tables of size and colour."""
@@ -144,6 +145,7 @@ def measure(
         by=by,
         positions=positions,
         workers=workers,
+        scheduler=scheduler,
     )
     for note in done.notes:
         warn(note)
@@ -160,6 +162,7 @@ def correct(
     spacing_mm: Spacing = None,
     positions: Positions = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Write the photos with their light and colour corrected. It needs no labels."""
@@ -172,18 +175,22 @@ def correct(
         spacing_mm=spacing_mm,
         positions=positions,
         workers=workers,
+        scheduler=scheduler,
     )
     _report(done, output, json)
 
 
-def _report(done: "Measurements | Corrections", output: Path, json: bool) -> None:
+def _report(done: "Measurements | Corrections", output: str, json: bool) -> None:
     table = done.photos.drop_duplicates("photo")
     flags = Counter(" ".join(table["flags"]).split())
     counts = {"photos": len(table), "corrected": int(table["corrected"].sum())}
     if json:
-        print_json(counts | {"flags": flags, "skipped": [asdict(item) for item in done.skipped]})
+        parts, skipped = done.parts and asdict(done.parts), [asdict(item) for item in done.skipped]
+        print_json(counts | {"flags": flags, "parts": parts, "skipped": skipped})
     else:
         print(f"{counts['photos']:,} photos, {counts['corrected']:,} corrected. Wrote {output}.")
+        if done.parts:
+            print(done.parts.describe("Photos"))
     if flags:
         listed = ", ".join(f"{flag} ({count:,})" for flag, count in flags.most_common())
         warn(f"Flagged in photos.csv: {listed}.")

@@ -1,16 +1,19 @@
 """`photos measure`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from imgphyto.batch.run_folder import Tally, open_run
+from imgphyto.batch.runner import Scheduler
 from imgphyto.io.labels import Labels
 from imgphyto.io.masks import write_legend
 from imgphyto.io.photo_files import Photos
-from imgphyto.io.table_writer import write_run_record, write_table
+from imgphyto.io.table_writer import write_table
 from imgphyto.io.tables import Table, find_column, table_name
 from imgphyto.photos.classes import Names, as_names
 from imgphyto.photos.correction import PATCH_COLUMNS
@@ -18,18 +21,39 @@ from imgphyto.photos.matching import ORDERS
 from imgphyto.photos.metadata import read_listing, with_dates
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.one_photo import PhotoMeasures, measure_photo
+from imgphyto.photos.resuming import PATCHES, Row, patches_in, update_rows
 from imgphyto.photos.run_folder import RunFolder
 from imgphyto.photos.series import RESERVED, Series
-from imgphyto.photos.shots import gather, over_shots, warn_of
+from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.segment.specimens import NO_SPECIMENS
 
 _TABLES = ("photos", "specimens", "patches", "subjects", "groups")
+_PICTURES = {"masks": ".png", "overlays": ".jpg"}
+_SPECIMEN = pa.struct(
+    {name: pa.from_numpy_dtype(kind) for name, kind in NO_SPECIMENS.dtypes.items()}
+)
+_SCHEMA = pa.schema(
+    {
+        "photo": pa.string(),
+        "taken": pa.string(),
+        "field_px": pa.int64(),
+        "corrected": pa.bool_(),
+        "zoom": pa.float64(),
+        "fit": pa.float64(),
+        "flags": pa.list_(pa.string()),
+        "specimens": pa.list_(_SPECIMEN),
+        "patches": PATCHES,
+    }
+)
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """A run's tables. `groups` is None unless asked for; `notes` tell of unmatched metadata."""
+    """A run's tables. `groups` is None unless asked for; `notes` tell of unmatched metadata.
+
+    `parts` counts the photos that a run folder did and did not need again.
+    """
 
     photos: pd.DataFrame
     specimens: pd.DataFrame
@@ -38,6 +62,7 @@ class Measurements:
     groups: pd.DataFrame | None
     notes: list[str]
     skipped: list[Skipped]
+    parts: Tally | None = None
 
 
 def measure(
@@ -53,19 +78,23 @@ def measure(
     by: Names = (),
     positions: Labels | None = None,
     workers: int | None = None,
+    scheduler: Scheduler = None,
 ) -> Measurements:
     """Measure size and colour in each photo. With `output`, write masks, overlays and tables.
 
     Dates, subjects and treatments come from a `metadata` table, a file-name `pattern` and EXIF, in
     that order; `subjects` is a table with one row a subject. A photo's specimens are matched to
     its listed subjects in `order`. `by` names the columns to average subjects over.
+
+    Running again into the same `output` measures only the photos that are new, changed or failed.
+    `scheduler` is a Dask address or client, whose workers then take the place of local ones.
     """
     if order not in ORDERS:
         raise InputError(f"There is no order {order!r}. Choose from {', '.join(ORDERS)}.")
     shots, skipped = gather(photos, positions=positions)
     inputs = (model, metadata, subjects, positions)
-    writes = ("masks", "overlays", *(f"{name}.csv" for name in _TABLES))
-    folder = None if output is None else RunFolder(output, shots, inputs, writes)
+    files = [f"{name}.csv" for name in _TABLES]
+    folder = None if output is None else RunFolder(output, shots, inputs, _PICTURES, files)
     model = PhotoModel.load(model)
     sources = {shot.name: shot.source for shot in shots}
     listing, notes = read_listing(sources, metadata, pattern, subjects, subject_column)
@@ -73,40 +102,65 @@ def measure(
     details = listing.drop(columns=["photo", "described"])
     by = [str(find_column(details, name, source="The metadata")) for name in as_names(by)]
 
-    if folder:
-        folder.begin()
-    results = []
-    work = partial(measure_photo, model=model, folder=folder)
-    for result in over_shots(work, shots, "Measuring", workers):
-        if isinstance(result, Skipped):
-            skipped.append(result)
-            result = PhotoMeasures(
-                result.item, None, np.nan, False, np.nan, np.nan, ["skipped"], NO_SPECIMENS, []
-            )
-        results.append(result)
+    def summarise(results: list[PhotoMeasures], parts: Tally | None = None) -> Measurements:
+        dated, clock = with_dates(listing, {result.name: result.taken for result in results})
+        series = Series(results, dated, clock, model, order)
+        patches = [row for result in results for row in result.patches]
+        return Measurements(
+            series.photos(),
+            series.specimens(),
+            pd.DataFrame(patches, columns=PATCH_COLUMNS),
+            series.subjects(),
+            series.groups(by) if by else None,
+            notes,
+            warn_of(skipped),
+            parts,
+        )
 
-    listing, clock = with_dates(listing, {result.name: result.taken for result in results})
-    series = Series(results, listing, clock, model, order)
-    done = Measurements(
-        series.photos(),
-        series.specimens(),
-        pd.DataFrame([row for result in results for row in result.patches], columns=PATCH_COLUMNS),
-        series.subjects(),
-        series.groups(by) if by else None,
-        notes,
-        warn_of(skipped),
-    )
-    if folder:
-        tables = {"metadata": metadata, "subjects": subjects, "positions": positions}
-        settings: dict[str, object] = {
-            key: table_name(value) for key, value in tables.items() if value is not None
-        }
-        settings |= {"pattern": pattern, "subject_column": subject_column, "order": order, "by": by}
-        _write(done, model, folder.path, settings)
+    if folder is None:
+        work = partial(measure_photo, model=model)
+        results = list(over_shots(work, shots, "Measuring", workers, scheduler))
+        skipped += [result for result in results if isinstance(result, Skipped)]
+        return summarise([_unmeasured(r.item) if isinstance(r, Skipped) else r for r in results])
+
+    tables = {"metadata": metadata, "subjects": subjects, "positions": positions}
+    settings: dict[str, object] = {
+        key: table_name(value) for key, value in tables.items() if value is not None
+    }
+    settings |= {"pattern": pattern, "subject_column": subject_column, "order": order, "by": by}
+    with open_run(folder.path, {"command": "photos measure", "model": model.hash}) as run:
+        run.record |= {"recipe": model.standard.recipe, "settings": settings, "notes": notes}
+        # One list, which the run adds to and the tables report.
+        run.skipped = skipped
+        make_row = partial(_as_row, model, folder)
+        rows = update_rows(run, folder, shots, make_row, _SCHEMA, workers, scheduler)
+        done = summarise(list(map(_from_row, shots, rows)), run.tally)
+        _write(done, model, folder.path)
     return done
 
 
-def _write(done: Measurements, model: PhotoModel, folder: Path, settings: dict) -> None:
+def _as_row(model: PhotoModel, folder: RunFolder, shot: Shot) -> tuple[Row, list[Skipped]]:
+    measures = measure_photo(shot, model, folder)
+    return vars(measures) | {
+        "photo": measures.name,
+        "taken": str(measures.taken) if measures.taken else None,
+        "specimens": measures.specimens.to_dict("records"),
+    }, []
+
+
+def _from_row(shot: Shot, row: Row | None) -> PhotoMeasures:
+    if row is None:
+        return _unmeasured(shot.name)
+    specimens = pd.DataFrame(row["specimens"]) if row["specimens"] else NO_SPECIMENS
+    fields: Row = row | {"specimens": specimens, "patches": patches_in(row)}
+    return PhotoMeasures(fields.pop("photo"), **fields)
+
+
+def _unmeasured(name: str) -> PhotoMeasures:
+    return PhotoMeasures(name, None, np.nan, False, np.nan, np.nan, ["skipped"], NO_SPECIMENS, [])
+
+
+def _write(done: Measurements, model: PhotoModel, folder: Path) -> None:
     write_legend(model.classes, folder / "masks")
     for name in _TABLES:
         table, path = getattr(done, name), folder / f"{name}.csv"
@@ -114,9 +168,6 @@ def _write(done: Measurements, model: PhotoModel, folder: Path, settings: dict) 
             path.unlink(missing_ok=True)
         else:
             write_table(_with_plain_dates(table), path)
-    record = {"model": model.hash, "recipe": model.standard.recipe, "settings": settings}
-    skipped = [asdict(item) for item in done.skipped]
-    write_run_record(folder, record | {"notes": done.notes, "skipped": skipped})
 
 
 def _with_plain_dates(table: pd.DataFrame) -> pd.DataFrame:

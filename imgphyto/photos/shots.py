@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from imgphyto.batch.progress import progress_bar
-from imgphyto.batch.runner import run
+from imgphyto.batch.runner import Scheduler, run
 from imgphyto.io.labels import Labels, read_labels
 from imgphyto.io.photo_files import Photos, PhotoSource, list_photos
 from imgphyto.photos.names import match_names
@@ -40,13 +40,28 @@ def gather(
 
 
 def over_shots(
-    function: Callable[[Shot], Result], shots: Sequence[Shot], doing: str, workers: int | None
+    function: Callable[[Shot], Result],
+    shots: Sequence[Shot],
+    doing: str,
+    workers: int | None,
+    scheduler: Scheduler = None,
 ) -> Iterator[Result | Skipped]:
     """Yield each shot's result in order, or why it has none."""
-    with progress_bar(doing, len(shots)) as advance:
-        for result in run(partial(_attempt, function), shots, workers=workers):
+    results: Iterator[Result | Skipped] = run(
+        partial(_attempt, function),
+        shots,
+        workers=workers,
+        scheduler=scheduler,
+        rescue=lambda shot, _: passed_over(shot),
+    )
+    with progress_bar(doing, len(shots), "photos") as advance:
+        for result in results:
             advance(1)
             yield result
+
+
+def passed_over(shot: Shot) -> Skipped:
+    return Skipped(shot.name, f"{shot.name} was passed over, since two workers died on it.")
 
 
 def warn_of(skipped: list[Skipped]) -> list[Skipped]:
