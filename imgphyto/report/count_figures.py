@@ -71,6 +71,7 @@ def sizes_figure(diameters: np.ndarray, unit: str) -> PaperFigure:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure
 
 

@@ -11,7 +11,7 @@ from imgphyto.io.tables import find_column
 from imgphyto.plankton.counting.metadata import add_flag, facts_in_names, has_flag, name_facts
 from imgphyto.records.errors import InputError
 
-_PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
+PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
 _BIN_DIAGNOSTICS = ["images", "volume_source", "run_s", "inhibit_s", "dashboard_volume_ml"]
 # A few images of a bin may fail to be measured without that changing its concentrations.
 LEAST_CLASSIFIED = 0.98
@@ -99,7 +99,7 @@ class Pools:
         return pooled.sort_values(self.by, ignore_index=True)
 
     def _column(self, name: str) -> str:
-        if name.lower() in _PERIODS and name not in self._table:
+        if name.lower() in PERIODS and name not in self._table:
             return name.lower()
         spellings = (name, "depth_m") if name.lower() == "depth" else (name,)
         return find_column(self._table, *spellings, source="The samples table")
@@ -118,7 +118,7 @@ class Pools:
 
     def _key(self, row: dict[Any, Any]) -> Hashable | None:
         key = tuple(
-            row.get(name) if name in self._table else _start(row["time"], _PERIODS[name])
+            row.get(name) if name in self._table else _start(row["time"], PERIODS[name])
             for name in self.by
         )
         return None if any(map(pd.isna, key)) else key

@@ -56,7 +56,9 @@ def samples(
             skipped.append(source)
     rows = {row["sample"]: row for row in run(summarise_bin, bins, workers=workers)}
     # Images cut from a bin are seldom all of it, so the bin itself speaks for them.
-    loose = [{"sample": name, "images": n} for name, n in files.items() if name not in rows]
+    loose = [
+        {"sample": name, "images": n, "flags": ""} for name, n in files.items() if name not in rows
+    ]
     if not rows and not loose:
         raise InputError(skipped[0].reason) if skipped else nothing_found(items)
 

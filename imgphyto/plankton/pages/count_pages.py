@@ -17,12 +17,12 @@ from imgphyto.plankton.pages.summaries import (
     period,
 )
 from imgphyto.records.flags import flag_counts
-from imgphyto.report.classifier_figures import confusion_figure
 from imgphyto.report.count_figures import samples_figure
 from imgphyto.report.page import Block, Section, write_page
 from imgphyto.report.results import remarks
+from imgphyto.report.tiles import confusion_widget
 
-_SAMPLE_COLUMNS = ["sample", "time", "images", "volume_ml", "misfit", "flags"]
+_SAMPLE_COLUMNS = ["time", "images", "volume_ml", "misfit", "flags"]
 
 
 def write_samples_page(path: Path, samples: pd.DataFrame) -> None:
@@ -36,10 +36,10 @@ def write_samples_page(path: Path, samples: pd.DataFrame) -> None:
 
 
 def write_calibration_page(path: Path, calibration: Calibration) -> None:
-    figure = confusion_figure(calibration.classes, calibration.rates.confusion.astype(int))
+    matrix = confusion_widget(calibration.classes, calibration.rates.confusion, {})
     sections = [
         Section("", calibration_overview(calibration)),
-        Section("Confusion matrix", [figure]),
+        Section("Confusion matrix", [matrix]),
     ]
     write_page(path, "Plankton calibration", sections)
 
@@ -76,6 +76,7 @@ def samples_section(samples: pd.DataFrame) -> Section:
     blocks: list[Block] = [samples_figure(samples)] if samples["volume_ml"].notna().any() else []
     if not (counts := flag_counts(flags)):
         return Section("Sample flags", ["No sample has a flag.", *blocks])
-    flagged = samples[flags != ""].filter(_SAMPLE_COLUMNS).dropna(axis=1, how="all")
+    columns = dict.fromkeys([samples.columns[0], *_SAMPLE_COLUMNS])
+    flagged = samples[flags != ""].filter(list(columns)).dropna(axis=1, how="all")
     about = f"{len(flagged):,} of {len(samples):,} have a flag."
     return Section("Sample flags", [about, dict(counts.most_common()), *blocks, flagged])

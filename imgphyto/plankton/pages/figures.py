@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from imgphyto.io.tables import Table, find_column, read_table
 from imgphyto.learn.evaluation import Evaluation
+from imgphyto.plankton.counting.calibration import Calibration
 from imgphyto.plankton.counting.concentrations import Abundance
-from imgphyto.plankton.counting.pooling import check_scale
+from imgphyto.plankton.counting.pooling import PERIODS, check_scale
 from imgphyto.plankton.counting.sampling import sample_table
 from imgphyto.plankton.discovery import Inputs, as_list, find_sources
 from imgphyto.plankton.model import UNCLASSIFIED, PlanktonModel
@@ -60,8 +60,10 @@ def plot_gallery(
     return gallery_figure([picture.pixels for picture in pictures], name, pixels_per_um)
 
 
-def plot_confusion(scores: Evaluation | PlanktonModel) -> PaperFigure:
-    """The confusion matrix of an evaluation, or of a model's own cross-validation."""
+def plot_confusion(scores: Evaluation | PlanktonModel | Calibration) -> PaperFigure:
+    """The confusion matrix of an evaluation, a calibration, or a model's cross-validation."""
+    if isinstance(scores, Calibration):
+        return confusion_figure(scores.classes, scores.rates.confusion.astype(int))
     scores = cross_validation(scores) if isinstance(scores, PlanktonModel) else scores
     return confusion_figure(scores.classes, scores.confusion)
 
@@ -107,7 +109,7 @@ def plot_abundance(
     check_classes(classes, list(totals.index))
     found = totals[(totals > 0) & (totals.index != UNCLASSIFIED)].index[:CLASSES_PLOTTED]
     shown = list(classes) or list(found) or [UNCLASSIFIED]
-    table = table.set_index("class").loc[shown].reset_index()
+    table = pd.concat(table[table["class"] == name] for name in dict.fromkeys(shown))
 
     label, columns = _QUANTITIES[quantity], [quantity, f"{quantity}_low", f"{quantity}_high"]
     # The upper limit is never 0, so it gives the millilitres after any dilution.
@@ -142,6 +144,6 @@ def check_classes(wanted: Sequence[str], known: list[str]) -> None:
 
 def _when(table: pd.DataFrame) -> pd.Series:
     """Times if most samples have one, and otherwise the names of samples or pools."""
-    if np.mean(table["time"].notna()) > 0.5:
-        return table["time"]
-    return table["sample" if "sample" in table else table.columns[0]].astype(str)
+    names = table["sample" if "sample" in table else table.columns[0]]
+    is_timed = names.name in ("sample", *PERIODS) and table["time"].notna().mean() > 0.5
+    return table["time"] if is_timed else names.astype(str)

@@ -75,15 +75,15 @@ def classes_sections(run: ImageRun) -> list[Section]:
         "Unclassified": f"{census.images[UNCLASSIFIED] / max(1, counts.sum()):.1%}",
         **({"Model": run.record["model"]} if "model" in run.record else {}),
     }
-    opening = Section("", [facts, *run.remarks()])
     if counts.empty:
-        return [opening]
+        return [Section("", [facts, *run.remarks()])]
+    by_sample = list(_by_sample(run, census))
     table = pd.DataFrame({"class": counts.index, "images": counts, "share": counts / counts.sum()})
     bars: list[Block] = [classes_figure(counts[:_MOST_BARS])]
     return [
-        opening,
+        Section("", [facts, *run.remarks()]),
         Section("Classes", bars + [table.round(4)] * (len(counts) > _MOST_BARS)),
-        *_by_sample(run, census),
+        *by_sample,
         _galleries(run, census),
     ]
 
@@ -125,6 +125,8 @@ def _by_sample(run: ImageRun, census: Census) -> Iterator[Section]:
             raise
         yield Section("Concentrations", [Notice(str(error))])
         return
+    # Counting reads the same results again, and may leave out more of them.
+    run.unread = found.skipped
     series = series_section(found.table, run.classes)
     raw = "These keep the classifier's errors. plankton report with --calibration corrects them."
     yield series if run.calibration else replace(series, blocks=[raw, *series.blocks])

@@ -1,5 +1,6 @@
 """The pages of `train` and `evaluate`."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,14 +8,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from imgphyto.learn.evaluation import Evaluation
 from imgphyto.plankton.mislabelled import suspects
 from imgphyto.plankton.model import PlanktonModel
 from imgphyto.plankton.pages.figures import plot_features
 from imgphyto.plankton.pages.pictures import probability_note, read_tiles
-from imgphyto.plankton.pages.summaries import evaluation_overview, features_used, model_overview
+from imgphyto.plankton.pages.summaries import (
+    cross_validation,
+    evaluation_overview,
+    features_used,
+    model_overview,
+)
 from imgphyto.plankton.sources import Images
-from imgphyto.report.page import Block, Section, Widget, write_page
-from imgphyto.report.tiles import REPORT_PIXELS, TILE_ASSETS
+from imgphyto.report.page import Block, Section, write_page
+from imgphyto.report.tiles import REPORT_PIXELS, confusion_widget
 
 if TYPE_CHECKING:
     from imgphyto.plankton.assessment import PlanktonEvaluation
@@ -41,7 +48,7 @@ def write_training_page(
     ]
     sections = [
         Section("Cross-validation", model_overview(model)),
-        _confusion(images, model.classes, sources, pixels_per_um),
+        _confusion(images, cross_validation(model), sources, pixels_per_um),
         Section("Doubtful labels", doubted if len(table) else []),
         _features(model),
     ]
@@ -61,7 +68,7 @@ def write_evaluation_page(
     ]
     sections = [
         Section("Scores", evaluation_overview(scores)),
-        _confusion(scores.images, scores.classes, sources, pixels_per_um),
+        _confusion(scores.images, scores, sources, pixels_per_um),
         Section("Thresholds", thresholds),
         _features(model),
     ]
@@ -69,30 +76,21 @@ def write_evaluation_page(
 
 
 def _confusion(
-    images: pd.DataFrame, classes: list[str], sources: Iterable[Images], pixels_per_um: float | None
+    images: pd.DataFrame, scores: Evaluation, sources: Iterable[Images], pixels_per_um: float | None
 ) -> Section:
-    pair = ["true_class", "best_class"]
-    counts = images.groupby(pair).size()
     # Every cell gets an image before any gets its second.
-    shuffled = images.sample(frac=1, random_state=0)
-    turn = shuffled.groupby(pair).cumcount()
-    chosen = turn[turn < _MOST_IN_A_CELL].nsmallest(max(_MOST_IMAGES, len(counts))).index
-    shown = images.loc[chosen].sort_values("probability", ascending=False, kind="stable")
+    turn = images.sample(frac=1, random_state=0).groupby(["true_class", "best_class"]).cumcount()
+    most = max(_MOST_IMAGES, np.count_nonzero(scores.confusion))
+    shown = images.loc[turn[turn < _MOST_IN_A_CELL].nsmallest(most).index]
     tiles, _ = read_tiles(sources, set(shown["id"]), REPORT_PIXELS)
-    cells: dict[tuple[str, str], list] = {cell: [] for cell in counts.index}
-    for image in shown[shown["id"].isin(tiles.keys())].itertuples():
-        cell = cells[image.true_class, image.best_class]
-        cell.append([*tiles[image.id], probability_note(image.probability)])
-    data = {
-        "classes": classes,
-        "cells": [
-            [classes.index(true), classes.index(best), count, cells[true, best]]
-            for (true, best), count in counts.items()
-        ],
-        "pixelsPerUm": pixels_per_um,
-    }
+    cells = defaultdict(list)
+    for image in shown.sort_values("probability", ascending=False, kind="stable").itertuples():
+        if tile := tiles.get(image.id):
+            note = probability_note(image.probability)
+            cells[image.true_class, image.best_class].append([*tile, note])
     hint = "Click a cell to see its images, and double-click an image to enlarge it."
-    return Section("Confusion matrix", [hint, Widget("confusion", data, TILE_ASSETS)])
+    matrix = confusion_widget(scores.classes, scores.confusion, cells, pixels_per_um)
+    return Section("Confusion matrix", [hint, matrix])
 
 
 def _features(model: PlanktonModel) -> Section:

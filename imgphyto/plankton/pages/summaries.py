@@ -118,10 +118,6 @@ def feature_families(model: PlanktonModel) -> pd.DataFrame:
 
 def _described(names: list[str]) -> pd.DataFrame:
     """A feature outside the catalogue has its family as the first word of its name."""
-    catalogue = {
-        feature.name: (family, feature.unit, feature.definition)
-        for family, features in FAMILIES.items()
-        for feature in features
-    }
-    rows = [(name, *catalogue.get(name, (name.partition("_")[0], "", ""))) for name in names]
-    return pd.DataFrame(rows, columns=["feature", "family", "unit", "definition"])
+    family_of = {feature.name: name for name, family in FAMILIES.items() for feature in family}
+    families = [family_of.get(name, name.partition("_")[0]) for name in names]
+    return pd.DataFrame({"feature": names, "family": families})

@@ -38,7 +38,7 @@ imgphyto.widget("confusion", (root, { classes, cells, pixelsPerUm }) => {
       for (const other of buttons) other.ariaPressed = other === button;
       rows.forEach((name, i) => name.classList.toggle("current", i === row));
       columns.forEach((name, i) => name.classList.toggle("current", i === column));
-      const shown = images.length < count ? ` Showing ${images.length}.` : "";
+      const shown = images.length && images.length < count ? ` Showing ${images.length}.` : "";
       opened.replaceChildren(
         element("h3", {}, title),
         element("p", { className: "aside" }, about + shown),

@@ -87,3 +87,12 @@ def test_bars_flags_and_sizes_show_the_results(bins):
     sizes = plankton.plot_sizes(pd.DataFrame({"EquivDiameter": [30, 30, 0, 300]}), pixels_per_um=3)
     counts, edges, _ = sizes.axes[0].patches[0].get_data()
     assert counts[np.searchsorted(edges, [10, 100]) - 1].tolist() == [2, 1]
+
+
+def test_pools_by_site_are_drawn_by_site_and_not_by_time(classified):
+    names = [FIRST, "D20240502T120000_IFCB000"]
+    samples = pd.DataFrame({"sample": names, "volume_ml": [2, 3], "site": ["bay", "pier"]})
+    found = plankton.abundance(classified, samples=samples, by="site")
+    (axes,) = plankton.plot_abundance(found, classes=["chain"]).axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["bay", "pier"]
+    assert lines_of(axes)["Counted"].get_ydata().tolist() == [3, 2]

@@ -102,7 +102,7 @@ def test_the_counting_commands_take_a_report(classified, bins, model_file, tmp_p
         page = tmp_path / f"{command}.html"
         done = cli("plankton", command, *arguments, "--report", page)
         assert done.code == 0, done.err
-        assert page.read_text().count('class="figure"') == 1
+        assert f"<h1>Plankton {command[:7]}" in page.read_text()
 
 
 def test_results_summarise_themselves_in_a_notebook(classified, library, model_file):
