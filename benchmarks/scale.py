@@ -36,6 +36,9 @@ def workers(work: Path, model: Path) -> None:
     )
     with cluster, Client(cluster):
         before = _cluster_s()
+        time.sleep(5)
+        print(f"With nothing to do, Dask takes {(_cluster_s() - before) / 5:.1%} of a core.")
+        before = _cluster_s()
         dask = cost_of(
             start_classify(raw, model, work / "dask", "--scheduler", cluster.scheduler_address)
         )

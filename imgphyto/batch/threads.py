@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
-import cv2
 from threadpoolctl import ThreadpoolController
 
 # For libraries that a new process has yet to load.
@@ -17,6 +16,8 @@ ONE_THREAD_VARIABLES = dict.fromkeys(
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep BLAS, OpenMP and OpenCV to one thread."""
+    import cv2
+
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:

@@ -7,26 +7,20 @@ is found without reading it.
 import os
 import time
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from imgphyto.io.images import is_stray
+from imgphyto.io.remote_store import Remote
+from imgphyto.io.store_basics import Listing, explained
 from imgphyto.io.urls import Place, as_os_errors, file_system, is_url
 from imgphyto.records.errors import InputError, Skipped
 
 MAX_MEMBER_BYTES = 2 << 30
 _REMOTE_BLOCK_BYTES = 4 << 20
-# What S3, Azure, Google and plain file systems call the mark of a file's last change.
-_CHANGE_MARKS = ("ETag", "etag", "generation", "mtime")
-
-# A folder's path with its closing slash ("" at the top), and the names of its files in order.
-Listing = tuple[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -49,11 +43,11 @@ class Folder:
         yield from self._walk("", ())
 
     def is_folder(self, path: str) -> bool:
-        with _explained(self, path):
+        with explained(self.describe, path):
             return Path(self._absolute, path).is_dir()
 
     def is_file(self, path: str) -> bool:
-        with _explained(self, path):
+        with explained(self.describe, path):
             return Path(self._absolute, path).is_file()
 
     def size(self, path: str) -> int:
@@ -64,12 +58,12 @@ class Folder:
         return f"{status.st_size} {status.st_mtime_ns}"
 
     def read(self, path: str, start: int = 0, count: int = -1) -> bytes:
-        with _explained(self, path), Path(self._absolute, path).open("rb") as file:
+        with explained(self.describe, path), Path(self._absolute, path).open("rb") as file:
             file.seek(start)
             return file.read(count)
 
     def _status(self, path: str) -> os.stat_result:
-        with _explained(self, path):
+        with explained(self.describe, path):
             # Making a Path would take longer than the call, and an archive has millions of files.
             return os.stat(f"{self._absolute}/{path}")  # noqa: PTH116
 
@@ -88,75 +82,6 @@ class Folder:
         for name, is_folder in entries:
             if is_folder:
                 yield from self._walk(f"{folder}{name}/", (*above, place))
-
-
-@dataclass(frozen=True)
-class Remote:
-    """A folder at a URL. While `walk` is in a folder, its listing gives sizes and versions."""
-
-    url: str
-
-    @property
-    def root(self) -> Path:
-        return Path(self.url.partition("://")[2])
-
-    @property
-    def parent(self) -> "Remote":
-        return Remote(self.url.rpartition("/")[0]) if len(self.root.parts) > 1 else self
-
-    def describe(self, path: str) -> str:
-        return f"{self.url}/{path}".rstrip("/")
-
-    def walk(self, folder: str = "") -> Iterator[Listing | Skipped]:
-        try:
-            with self._at(folder) as (system, key):
-                system.invalidate_cache(key)
-                kinds = {i["name"][len(key) :].strip("/"): i["type"] for i in system.ls(key, True)}
-        except InputError as error:
-            yield Skipped(folder, str(error))
-            return
-        names = sorted(name for name in kinds if name and not is_stray(name))
-        try:
-            yield folder, [name for name in names if kinds[name] != "directory"]
-        finally:
-            system.invalidate_cache(key)
-        for name in names:
-            if kinds[name] == "directory":
-                yield from self.walk(f"{folder}{name}/")
-
-    def is_folder(self, path: str) -> bool:
-        return self._kind(path) == "directory"
-
-    def is_file(self, path: str) -> bool:
-        return self._kind(path) == "file"
-
-    def size(self, path: str) -> int:
-        with self._at(path) as (system, key):
-            return system.size(key)
-
-    def version(self, path: str) -> str:
-        with self._at(path) as (system, key):
-            info = system.info(key)
-        return f"{info['size']} {next(filter(None, map(info.get, _CHANGE_MARKS)), '')}"
-
-    def read(self, path: str, start: int = 0, count: int = -1) -> bytes:
-        if count == 0:
-            return b""
-        with self._at(path) as (system, key):
-            return system.cat_file(
-                key, start=start or None, end=None if count < 0 else start + count
-            )
-
-    def _kind(self, path: str) -> str | None:
-        with self._at(path) as (system, key), suppress(FileNotFoundError):
-            system.invalidate_cache(key)
-            return system.info(key)["type"]
-        return None
-
-    @contextmanager
-    def _at(self, path: str) -> Iterator[tuple[Any, str]]:
-        with _explained(self, path), as_os_errors():
-            yield file_system(self.describe(path))
 
 
 @dataclass(frozen=True)
@@ -181,7 +106,7 @@ class Archive:
     def walk(self) -> Iterator[Listing | Skipped]:
         folders = defaultdict(list)
         try:
-            with _explained(self, ""):
+            with explained(self.describe, ""):
                 paths = sorted(self._open()[1])
         except InputError as error:
             yield Skipped(self.root.name, str(error))
@@ -205,12 +130,12 @@ class Archive:
             raise InputError(
                 f"{self.describe(path)} unpacks to over {MAX_MEMBER_BYTES >> 30} GB, the limit."
             )
-        with _explained(self, path), self._open()[0].open(member) as file:
+        with explained(self.describe, path), self._open()[0].open(member) as file:
             file.seek(start)
             return file.read(count)
 
     def _member(self, path: str) -> zipfile.ZipInfo:
-        with _explained(self, path):
+        with explained(self.describe, path):
             if member := self._open()[1].get(path):
                 return member
             raise FileNotFoundError("it has left the zip")
@@ -240,12 +165,3 @@ def _open_zip(place: Place, *_version: int) -> tuple[zipfile.ZipFile, dict[str, 
     archive = zipfile.ZipFile(place)
     members = archive.infolist()
     return archive, {m.filename.replace("\\", "/").removeprefix("./"): m for m in members}
-
-
-@contextmanager
-def _explained(store: Store, path: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{store.describe(path)} cannot be read: {cause}.") from error

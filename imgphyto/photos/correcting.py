@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from imgphyto.batch.run_folder import Tally, open_run
+from imgphyto.batch.run_folder import open_run
 from imgphyto.batch.runner import Scheduler
+from imgphyto.batch.tally import Tally
 from imgphyto.correct.standard import Standard
 from imgphyto.io.labels import Labels
 from imgphyto.io.model_store import model_hash

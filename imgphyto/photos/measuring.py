@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from imgphyto.batch.run_folder import Tally, open_run
+from imgphyto.batch.run_folder import open_run
 from imgphyto.batch.runner import Scheduler
+from imgphyto.batch.tally import Tally
 from imgphyto.io.labels import Labels
 from imgphyto.io.masks import write_legend
 from imgphyto.io.photo_files import Photos

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 
 from imgphyto.batch.progress import progress_bar
-from imgphyto.batch.run_folder import Tally
 from imgphyto.batch.runner import Scheduler, count_workers, run
+from imgphyto.batch.tally import Tally
 from imgphyto.io.table_writer import names_a_table, table_writer, write_run_record
 from imgphyto.io.urls import Place, is_url
 from imgphyto.plankton.crashes import around_crashes

@@ -14,7 +14,8 @@ import numpy as np
 
 from imgphyto.io.ifcb_bin import BIN_NAME, is_old_style
 from imgphyto.io.images import IMAGE_SUFFIXES
-from imgphyto.io.stores import Archive, Folder, Remote, Store, store_at
+from imgphyto.io.remote_store import Remote
+from imgphyto.io.stores import Archive, Folder, Store, store_at
 from imgphyto.io.urls import Place, is_url
 from imgphyto.plankton.sources import Arrays, ImageFiles, Images, RawBin, Source
 from imgphyto.records.errors import InputError, Skipped

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from imgphyto import photos
-from imgphyto.batch.run_folder import Tally
+from imgphyto.batch.tally import Tally
 from imgphyto.photos import measuring, resuming
 from imgphyto.records.errors import SkippedWarning
 

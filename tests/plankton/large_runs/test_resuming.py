@@ -10,7 +10,7 @@ from PIL import Image
 
 from imgphyto import plankton
 from imgphyto.batch.lock import sole_use
-from imgphyto.batch.run_folder import Tally
+from imgphyto.batch.tally import Tally
 from imgphyto.io.directory import Directory
 from imgphyto.io.stores import Folder
 from imgphyto.plankton import feature_store

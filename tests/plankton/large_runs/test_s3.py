@@ -11,7 +11,7 @@ from PIL import Image
 
 from imgphyto import plankton
 from imgphyto.batch import lock
-from imgphyto.batch.run_folder import Tally
+from imgphyto.batch.tally import Tally
 from imgphyto.io.directory import Directory
 from imgphyto.records.errors import InputError
 from imgphyto.synthetic.ifcb_bins import write_bin
