@@ -9,6 +9,7 @@ from imgphyto import fluorescence
 from imgphyto.cli.options import Json, Seed
 from imgphyto.cli.output import exit_if_skipped, print_json, print_table, warn
 from imgphyto.cli.page_options import NoPage, Page
+from imgphyto.cli.thread_option import Threads
 
 if TYPE_CHECKING:
     from imgphyto.fluorescence.cells_result import GroupedCells
@@ -41,6 +42,7 @@ def cells(
     clusters: Exactly = None,
     max_clusters: AtMost = 12,
     seed: Seed = 0,
+    workers: Threads = None,
     report: Page = None,
     no_report: NoPage = False,
     json: Json = False,
@@ -74,6 +76,7 @@ def species(
     populations: Exactly = None,
     max_populations: AtMost = 12,
     seed: Seed = 0,
+    workers: Threads = None,
     report: Page = None,
     no_report: NoPage = False,
     json: Json = False,

@@ -18,6 +18,7 @@ from imgphyto.cli.fluorescence_options import (
 from imgphyto.cli.options import Json, Model, ModelOutput, Seed, TableOutput, Workers
 from imgphyto.cli.output import exit_if_skipped, print_evaluation, print_json, print_table, warn
 from imgphyto.cli.page_options import Page
+from imgphyto.cli.thread_option import Threads
 from imgphyto.records.errors import InputError
 
 Label = Annotated[str, typer.Option(help="The column that holds the class.")]
@@ -88,6 +89,7 @@ def evaluate(
         str | None, typer.Option(help="The true class's column.", show_default="as in training")
     ] = None,
     metadata: Metadata = None,
+    workers: Threads = None,
     report: Page = None,
     json: Json = False,
 ) -> None:
@@ -100,7 +102,9 @@ def evaluate(
     exit_if_skipped(scores.skipped)
 
 
-def classify(inputs: Inputs, model: Model, output: TableOutput, report: Page = None) -> None:
+def classify(
+    inputs: Inputs, model: Model, output: TableOutput, workers: Threads = None, report: Page = None
+) -> None:
     """Give each spectrum its class."""
     table = fluorescence.classify(inputs, model, output=output, report=report)
     print(f"Classified {table['class'].count():,} spectra; wrote {output}")

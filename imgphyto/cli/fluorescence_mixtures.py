@@ -19,6 +19,7 @@ from imgphyto.cli.fluorescence_options import (
 from imgphyto.cli.options import Json
 from imgphyto.cli.output import exit_if_skipped, print_json, print_table
 from imgphyto.cli.page_options import Page
+from imgphyto.cli.thread_option import Threads
 
 Label = Annotated[
     str | None,
@@ -55,6 +56,7 @@ def unmix(
     emission: Emission = None,
     scatter: Scatter = False,
     saturation: Saturation = None,
+    workers: Threads = None,
     report: Page = None,
     json: Json = False,
 ) -> None:

@@ -18,6 +18,7 @@ from imgphyto.cli.fluorescence_options import (
 from imgphyto.cli.options import TableOutput
 from imgphyto.cli.output import exit_if_skipped, warn
 from imgphyto.cli.page_options import Page
+from imgphyto.cli.thread_option import Threads
 
 
 def convert(
@@ -32,6 +33,7 @@ def convert(
     emission: Emission = None,
     scatter: Scatter = False,
     saturation: Saturation = None,
+    workers: Threads = None,
     report: Page = None,
 ) -> None:
     """Write any tables and instrument exports as one: sample, excitation, emission, intensity."""

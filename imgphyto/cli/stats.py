@@ -9,6 +9,7 @@ from imgphyto import stats
 from imgphyto.cli.options import Json, Seed, TableOutput
 from imgphyto.cli.output import exit_if_skipped, print_json, print_table, warn
 from imgphyto.cli.page_options import NoPage, Page
+from imgphyto.cli.thread_option import Threads
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +53,7 @@ def pls(
     ] = None,
     seed: Seed = 0,
     output: Folder = None,
+    workers: Threads = None,
     report: Page = None,
     no_report: NoPage = False,
     json: Json = False,

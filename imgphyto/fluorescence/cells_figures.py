@@ -30,7 +30,10 @@ def plot_cells(result: GroupedCells) -> PaperFigure:
         # Cells are spread over their bin, or they would hide one another.
         jitter = random.uniform(-0.5, 0.5, (_CELLS_DRAWN, len(density.step))) * density.step
         points = density.points[drawn] + jitter
-    channels = [name.replace("log10_", "log10 ", 1) for name in result.axes.names]
+    channels = [
+        name if floor is None else f"log10 {name}{' (linear near 0)' if floor else ''}"
+        for name, floor in result.axes.floors.items()
+    ]
     cells, names = pd.DataFrame(points, columns=channels), _names(result)
     members = result.fitted.likeliest(points)
     return cells_figure(cells, members, result.centroids, result.covariances, names)

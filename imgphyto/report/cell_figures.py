@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 
 from imgphyto.records.spectra import Floats
@@ -22,6 +23,7 @@ from imgphyto.report.style import (
 )
 
 _DEVIATIONS = 2
+_HALO = [withStroke(linewidth=2.6, foreground="white")]
 
 
 def cells_figure(
@@ -50,7 +52,7 @@ def cells_figure(
         axes.scatter(x, y, 4, colours, alpha=0.3, linewidths=0, rasterized=True)
         for centroid, covariance, style in zip(centroids, covariances, styles, strict=True):
             outline = ellipse(centroid[pair], covariance[np.ix_(pair, pair)])
-            axes.plot(*outline.T, linewidth=1.2, markersize=0, **style)
+            axes.plot(*outline.T, linewidth=1.2, markersize=0, path_effects=_HALO, **style)
             axes.plot(*centroid[pair], markeredgecolor="white", markersize=7, **style)
         axes.set(xlabel=plain(cells.columns[pair[0]]), ylabel=plain(cells.columns[pair[1]]))
     keys = [Line2D([], [], **style) for style in styles], plain_all(names)

@@ -67,7 +67,7 @@ def contour_figure(bands: Bands, values: Floats, names: list[str], quantity: str
         levels = MaxNLocator(10).tick_values(0, top if top > 0 else 1)
         filled = axes.contourf(emission, excitation, matrix, levels, cmap=SEQUENTIAL, extend="both")
         filled.set_rasterized(True)
-        figure.colorbar(filled, ticks=MaxNLocator(4), pad=0.02).ax.tick_params(labelsize=8)
+        figure.colorbar(filled, ticks=levels[::2], pad=0.02).ax.tick_params(labelsize=8)
         axes.set_title(plain(name), fontsize=9)
     figure.suptitle(quantity, fontsize=10)
     return figure

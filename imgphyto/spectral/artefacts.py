@@ -45,7 +45,13 @@ def remove_scatter(
     cut = replace(spectra, values=values)
     if not interpolate:
         return cut
-    return replace(spectra, values=np.where(scatter, fill_gaps(cut).values, values))
+    bridged = np.where(scatter, fill_gaps(cut).values, values)
+    for scan in bands.scans:
+        # A scan that begins inside a cut lacks those zeros, but its bridge must rise from them too.
+        shift, clear = (bands.emission - bands.excitation)[scan], np.argmin(scatter[scan])
+        if 0 <= shift[0] < shift[clear]:
+            bridged[:, scan][:, :clear] *= shift[:clear] / shift[clear]
+    return replace(spectra, values=bridged)
 
 
 def mask_saturation(spectra: Spectra, level: float | None = None) -> Spectra:

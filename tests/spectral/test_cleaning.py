@@ -71,6 +71,11 @@ def test_scatter_goes_and_fluorescence_stays():
     assert cut[300][[300, 334, 600]].isna().all()
 
 
+def test_a_scan_that_begins_in_the_scatter_is_bridged_from_zero_at_its_excitation():
+    scan = Spectra.from_arrays(np.full(40, 8.0), np.arange(475, 675, 5), excitation=470)
+    assert_allclose(remove_scatter(scan).values[0, :5], [2, 4, 6, 8, 8])
+
+
 def test_a_clipped_peak_is_masked_and_a_rounded_one_is_not():
     nm = np.arange(600, 700.0)
     peak = 1500 * np.exp(-0.5 * ((nm - 650) / 10) ** 2)
