@@ -41,7 +41,8 @@ def diffraction(spectrum: NDArray[np.complex64], width: int, angle: float) -> ND
     """Sample a real image's half spectrum. Wedges count from `angle`, in radians from x to y."""
     fy, fx = np.empty((2, *spectrum.shape), np.float32)
     fy[:], fx[:] = np.fft.fftfreq(len(spectrum))[:, None], np.arange(spectrum.shape[1]) / width
-    return _sample(spectrum, *cv2.cartToPolar(fx, fy), width, angle)
+    radii, directions = cv2.cartToPolar(fx, fy)
+    return _sample(spectrum, radii, directions, width, angle)
 
 
 @kernel

@@ -11,6 +11,10 @@ from imgphyto.records.errors import InputError
 
 IMAGE_SUFFIXES = frozenset({".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"})
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+_DECODER_ERRORS = (
+    OSError, EOFError, KeyError, OverflowError, SyntaxError, TypeError, ValueError,
+    Image.DecompressionBombError,
+)  # fmt: skip
 
 
 @contextmanager
@@ -24,7 +28,7 @@ def open_image(source: str | Path | bytes, name: str) -> Iterator[Image.Image]:
         raise
     except UnidentifiedImageError as error:
         raise InputError(f"{name} is not a PNG, TIFF, JPEG or BMP image, or is corrupt.") from error
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except _DECODER_ERRORS as error:
         raise InputError(f"{name} cannot be read: {error}.") from error
 
 

@@ -23,6 +23,10 @@ from imgphyto.records.errors import InputError
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 4 << 30
 _MANIFEST = "model.json"
+_SIGNS_OF_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, RuntimeError, TypeError,
+    ValueError,
+)  # fmt: skip
 
 
 def save_model(path: str | Path, model: object, *, kind: str) -> None:
@@ -63,7 +67,7 @@ def _explained(path: str | Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"The model {path} cannot be read: {error.strerror or error}.") from error
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, EOFError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise InputError(
             f"{path} is not an imgphyto model, or is damaged ({error}). `train` makes one."
         ) from error

@@ -1,12 +1,12 @@
 """The hierarchically growing hyperbolic self-organising map (Ontrup and Ritter 2006)."""
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from imgphyto.learn.hyperbolic_lattice import hyperbolic_lattice
 from imgphyto.learn.prototypes import Floats, PrototypeMap, organise, squared_distance
+from imgphyto.records.kernels import kernel
 
 # Gentle, so that children stay near their parents and a beam search can find them.
 _RATES = (0.05, 0.005)
@@ -75,7 +75,7 @@ class H2SOM(PrototypeMap):
         return _beam_search(self._checked(X), self.prototypes_, self.children_, self.beam)
 
 
-@numba.njit(cache=True)
+@kernel
 def _beam_search(
     vectors: Floats, prototypes: Floats, children: NDArray[np.intp], beam: int
 ) -> NDArray[np.intp]:

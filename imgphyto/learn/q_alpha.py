@@ -16,7 +16,7 @@ def q_alpha(values: NDArray[np.floating], labels: NDArray[np.integer]) -> NDArra
     centred = values - values.mean(0, dtype=np.float64)
     norms = np.linalg.norm(centred, axis=0)
     centred /= np.where(norms > 1e-9, norms, np.inf)
-    roots = [np.linalg.qr(centred[labels == label], "r") for label in np.unique(labels)]
+    roots = [np.asarray(np.linalg.qr(centred[labels == label], "r")) for label in np.unique(labels)]
     scatters = np.array([root.T @ root for root in roots])
     classes, features, _ = scatters.shape
 

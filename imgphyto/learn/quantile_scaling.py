@@ -35,6 +35,9 @@ class QuantileScaling:
         return QuantileScaling(self.knots[columns], self.scores[columns])
 
     def apply(self, values: NDArray[np.floating]) -> NDArray[np.float32]:
+        # The kernel does not check bounds, and these arrays may come from a file.
+        if values.shape[1] != len(self.knots) or self.knots.shape != self.scores.shape:
+            raise ValueError(f"This scaling is not for {values.shape[1]} features.")
         return _interpolate(np.ascontiguousarray(values, np.float64), self.knots, self.scores)
 
 

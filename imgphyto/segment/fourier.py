@@ -42,7 +42,8 @@ def inverse_fft(field: Complexes, rows: Indices, columns: Indices) -> None:
 
 @lru_cache(maxsize=2048)
 def _plan(length: int) -> _Plan:
-    size, chirp, chirp_spectrum = length, np.empty(0), np.empty(0)
+    chirp: NDArray[Any] = np.empty(0)
+    size, chirp_spectrum = length, chirp
     if max(_radices(length), default=1) > _LARGEST_RADIX:
         size = min(odd << ((2 * length - 2) // odd).bit_length() for odd in (1, 3, 5))
         chirp = np.exp(1j * np.pi / length * np.arange(length) ** 2)
@@ -115,7 +116,7 @@ def _transform_by_convolution(
 
 
 @fast_kernel
-def _transform(work: Complexes, source: int, radices: Indices, roots: Complexes) -> int:
+def _transform(work: Complexes, source: Any, radices: Indices, roots: Complexes) -> int:
     """Stockham's passes between the two halves of `work`. Return where the result starts."""
     size, stride = len(roots), np.intp(1)
     for radix in radices:
@@ -149,7 +150,7 @@ def _odd_butterflies(
     write: int,
     radix: int,
     gap: int,
-    stride: int,
+    stride: Any,
     block: int,
     roots: Complexes,
 ) -> None:

@@ -9,8 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.extending import models, overload, register_model
+
+# An intrinsic is called without its first parameter, which numba's type hints do not say.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 LANES = 8
 _FLOATS = 2 * LANES
