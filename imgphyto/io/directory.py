@@ -22,7 +22,7 @@ class Directory:
 
     def names(self, folder: str) -> list[str]:
         """What a subfolder holds, which is nothing if it is missing."""
-        with self._at(folder) as (system, key), suppress(FileNotFoundError):
+        with self._at(folder, "listed") as (system, key), suppress(FileNotFoundError):
             if self.is_local:
                 return sorted(path.name for path in Path(key).iterdir())
             system.invalidate_cache(key)
@@ -30,13 +30,13 @@ class Directory:
         return []
 
     def read(self, path: str) -> bytes | None:
-        with self._at(path) as (system, key), suppress(FileNotFoundError):
+        with self._at(path, "read") as (system, key), suppress(FileNotFoundError):
             return system.cat_file(key)
         return None
 
     def write(self, path: str, content: bytes) -> None:
         """The file appears whole or not at all, even if the power fails."""
-        with self._at(path) as (system, key):
+        with self._at(path, "written") as (system, key):
             if not self.is_local:
                 system.pipe_file(key, content)
                 return
@@ -48,7 +48,7 @@ class Directory:
     def create(self, path: str, content: bytes) -> bool:
         """Write a file unless it exists, in one step, and tell whether it was written."""
         try:
-            with self._at(path) as (system, key):
+            with self._at(path, "written") as (system, key):
                 system.pipe_file(key, content, mode="create")
         except OSError:
             # S3's refusal is a failed precondition, and not a FileExistsError.
@@ -58,7 +58,7 @@ class Directory:
         return True
 
     def remove(self, path: str) -> None:
-        with self._at(path) as (system, key), suppress(FileNotFoundError):
+        with self._at(path, "removed") as (system, key), suppress(FileNotFoundError):
             system.rm_file(key)
 
     def move(self, targets: Mapping[str, str]) -> None:
@@ -66,7 +66,7 @@ class Directory:
             list(threads.map(self._move, targets, targets.values()))
 
     def _move(self, path: str, target: str) -> None:
-        with self._at(path) as (system, old), self._at(target) as (_, new):
+        with self._at(path, "moved") as (system, old), self._at(target, "written") as (_, new):
             if self.is_local:
                 Path(new).parent.mkdir(parents=True, exist_ok=True)
                 Path(old).replace(new)
@@ -75,10 +75,10 @@ class Directory:
                 system.rm_file(old)
 
     @contextmanager
-    def _at(self, path: str) -> Iterator[tuple[Any, str]]:
+    def _at(self, path: str, done: str) -> Iterator[tuple[Any, str]]:
         place = f"{self.place}/{path}"
         try:
             with as_os_errors():
                 yield file_system(place)
         except OSError as error:
-            raise OSError(f"{place} cannot be used: {error.strerror or error}.") from error
+            raise OSError(f"{place} cannot be {done}: {error.strerror or error}.") from error
