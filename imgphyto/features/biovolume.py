@@ -29,7 +29,9 @@ def solid_of_revolution(blob: Blob) -> Solid:
 
 def distance_map_solid(mask: NDArray[np.uint8], interior: NDArray[np.uint8]) -> Solid:
     """Raise each pixel by its distance to the outline; for bent and branching shapes."""
-    heights = cv2.distanceTransform(interior, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) + mask
+    distances = cv2.distanceTransform(interior, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    # OpenCV's last bit varies from call to call, but a squared distance is a whole number.
+    heights = np.sqrt(np.rint(distances * distances)) + mask
     total = cv2.sumElems(heights)[0]
     width = 4 * total / cv2.countNonZero(mask) - 2
     volume = math.pi * total * width**2 / (width**2 + 2 * width + 0.5)

@@ -43,6 +43,6 @@ def assert_holds():
     def check(folder, expected, atol=0):
         found = pd.read_parquet(f"{folder}/images").sort_values("id", ignore_index=True)
         expected = expected.sort_values("id", ignore_index=True)
-        pd.testing.assert_frame_equal(found, expected, rtol=1e-8, atol=atol)
+        pd.testing.assert_frame_equal(found, expected, rtol=0, atol=atol)
 
     return check

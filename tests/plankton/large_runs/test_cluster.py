@@ -32,7 +32,7 @@ def test_a_client_gives_the_rows_of_a_local_run_and_is_left_clean(client, raw, m
     # The workers were started in another folder.
     monkeypatch.chdir(raw.parent)
     table = plankton.classify("raw", model, scheduler=client)
-    pd.testing.assert_frame_equal(table, plankton.classify(raw, model), rtol=1e-8, atol=0)
+    pd.testing.assert_frame_equal(table, plankton.classify(raw, model), check_exact=True)
     assert not models_held(client)
 
 
