@@ -11,3 +11,6 @@ Page = Annotated[
 NoPage = Annotated[
     bool, typer.Option("--no-report", help="Leave report.html out of the output folder.")
 ]
+PixelsPerUm = Annotated[
+    float | None, typer.Option(help="The images' scale. Without it, scale bars are in pixels.")
+]

@@ -8,12 +8,10 @@ import typer
 from imgphyto import plankton
 from imgphyto.cli.options import Json, Seed, Workers
 from imgphyto.cli.output import exit_if_skipped, print_json
+from imgphyto.cli.page_options import PixelsPerUm
 from imgphyto.cli.plankton_counts import Samples
 
-Images = Annotated[list[str], typer.Argument(help="Images, raw bins, folders or zips, or URLs.")]
-PixelsPerUm = Annotated[
-    float | None, typer.Option(help="The images' scale. Without it, scale bars are in pixels.")
-]
+Inputs = Annotated[list[str], typer.Argument(help="Images, raw bins, folders or zips, or URLs.")]
 Classes = Annotated[
     list[str] | None, typer.Option("--class", help="Show only this class. Repeat it for more.")
 ]
@@ -57,7 +55,7 @@ def report(
 
 
 def stages(
-    inputs: Images,
+    inputs: Inputs,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="A page, or a .png, .pdf or .svg figure.")
     ] = Path("stages.html"),
@@ -73,7 +71,7 @@ def stages(
 
 
 def review(
-    inputs: Images,
+    inputs: Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
         "review.html"
     ),

@@ -3,13 +3,14 @@
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
+from imgphyto.batch.parts import RESULTS
 from imgphyto.batch.progress import progress_bar
 from imgphyto.batch.runner import Scheduler, count_workers, run
 from imgphyto.batch.tally import Tally
@@ -27,6 +28,7 @@ from imgphyto.plankton.discovery import (
 from imgphyto.plankton.resuming import Job, update_folder
 from imgphyto.plankton.sources import Images, Source, workload
 from imgphyto.records.errors import InputError, Skipped, SkippedWarning
+from imgphyto.report.results import Report, page_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +51,7 @@ class Written:
     images: int
     skipped: list[Skipped]
     parts: Tally | None = None
+    report: Path | None = None
 
 
 def over_images(
@@ -89,12 +92,40 @@ def tabulate(
     output: Place | None,
     workers: int | None,
     scheduler: Scheduler,
+    report: Report,
 ) -> "pd.DataFrame | Written":
     """Return the rows as a DataFrame or, in constant memory, write them to `output`.
 
     `settings` gives the command and all else that the rows depend on.
     """
     items = as_list(inputs)
+    is_local_folder = output is not None and not is_url(output) and not names_a_table(output)
+    page = page_path(report, output if is_local_folder else None, *items)
+    if page and is_url(output):
+        raise InputError(f"A page is made from results on a disk, and {output} is not.")
+    results = _tabulate(job, settings, items, output, workers, scheduler)
+    if page and not (report is True and _is_current(page, results)):
+        from imgphyto.plankton.pages.run_page import write_run_page
+
+        write_run_page(page, results, items, workers)
+    return replace(results, report=page) if isinstance(results, Written) else results
+
+
+def _is_current(page: Path, written: Any) -> bool:
+    """Tell whether a run folder's page is newer than its results, so that idle runs stay quick."""
+    parts = Path(written.output, RESULTS)
+    is_newer = page.exists() and page.stat().st_mtime_ns > parts.stat().st_mtime_ns
+    return is_newer and not written.parts.done and not written.skipped
+
+
+def _tabulate(
+    job: Job,
+    settings: Callable[[], Mapping[str, Any]],
+    items: list[Any],
+    output: Place | None,
+    workers: int | None,
+    scheduler: Scheduler,
+) -> "pd.DataFrame | Written":
     skipped: list[Skipped] = []
 
     def tables() -> Iterator[pa.Table]:

@@ -15,6 +15,7 @@ from imgphyto.plankton.measuring import Measured
 from imgphyto.plankton.model import UNCLASSIFIED, PlanktonModel
 from imgphyto.plankton.resuming import Job
 from imgphyto.records.errors import InputError
+from imgphyto.report.results import Report
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,14 +31,15 @@ def classify(
     output: str | Path | None = None,
     *,
     threshold: float | None = None,
+    report: Report = True,
     workers: int | None = None,
     scheduler: Scheduler = None,
 ) -> "pd.DataFrame | Written":
     """Give every image a class, or `unclassified` if it is doubtful or unlike any known class.
 
-    `inputs`, `output` and `scheduler` work as in `features`. A run folder also stores the features,
-    so that a new model reads no image again. `threshold` replaces the model's own rules with one
-    probability for all classes, so 0 classifies every image.
+    `inputs`, `output`, `report` and `scheduler` work as in `features`. A run folder also stores the
+    features, so that a new model reads no image again. `threshold` replaces the model's own rules
+    with one probability for all classes, so 0 classifies every image.
     """
     loaded = PlanktonModel.load(model)
     threshold = None if threshold is None else float(threshold)
@@ -49,6 +51,7 @@ def classify(
         output,
         workers,
         scheduler,
+        report,
     )
 
 

@@ -11,6 +11,7 @@ from imgphyto.plankton.catalogue import FEATURE_VERSION
 from imgphyto.plankton.discovery import Inputs
 from imgphyto.plankton.measuring import Measured, Measurer
 from imgphyto.plankton.resuming import Job
+from imgphyto.report.results import Report
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +22,7 @@ def features(
     output: str | Path | None = None,
     *,
     structure: bool = False,
+    report: Report = True,
     workers: int | None = None,
     scheduler: Scheduler = None,
 ) -> "pd.DataFrame | Written":
@@ -31,6 +33,7 @@ def features(
     be read. An `output` is a table (.csv or .parquet) or else a run folder, where a later run does
     only what is new, changed or failed. `structure` adds the columns that the `fast` recipe leans
     on. `scheduler` is a Dask address or client, whose workers then take the place of local ones.
+    `report` names a page to write; a run folder gets `report.html` unless it is False.
     """
     settings = {
         "command": "plankton features",
@@ -38,7 +41,7 @@ def features(
         "structure": structure,
     }
     job = Job(Measurer(structure), _feature_rows)
-    return tabulate(job, lambda: settings, inputs, output, workers, scheduler)
+    return tabulate(job, lambda: settings, inputs, output, workers, scheduler, report)
 
 
 def _feature_rows(measured: Measured) -> pa.Table:

@@ -31,7 +31,6 @@ from imgphyto.report.tiles import REPORT_PIXELS, TILE_ASSETS
 
 _PER_GALLERY, _MOST_IMAGES, _MOST_BARS = 24, 2000, 20
 _SIZE_QUANTILES = (0.1, 0.4, 0.7, 0.95)
-_NO_IMAGES = Notice("The images were not found. Run plankton report with --images to name them.")
 
 
 @dataclass
@@ -46,6 +45,7 @@ class ImageRun:
     classes: Sequence[str] = ()
     pixels_per_um: float | None = None
     workers: int | None = None
+    without_images: str = "The images were not found. Name them with plankton report --images."
     notes: list[str] = field(default_factory=list)
     unread: list[Skipped] = field(default_factory=list)
 
@@ -97,7 +97,9 @@ def features_sections(run: ImageRun) -> list[Section]:
         return [opening]
     ids = [with_blob["id"].iloc[int(share * len(with_blob))] for share in _SIZE_QUANTILES]
     pictures = sorted(read_pictures(run.sources, set(ids)), key=lambda p: p.pixels.size)
-    stages = [ABOUT_STAGES, stages_of(pictures, run.pixels_per_um)] if pictures else [_NO_IMAGES]
+    stages: list[Block] = [Notice(run.without_images)]
+    if pictures:
+        stages = [ABOUT_STAGES, stages_of(pictures, run.pixels_per_um)]
     return [
         opening,
         Section("Sizes", [plot_sizes(sizes, pixels_per_um=run.pixels_per_um)]),
@@ -141,7 +143,7 @@ def _galleries(run: ImageRun, census: Census) -> Section:
     ids = {example.id for examples in shown.values() for example in examples}
     tiles, _ = read_tiles(run.sources, ids, REPORT_PIXELS, run.workers)
     if not tiles:
-        return Section("Galleries", [_NO_IMAGES])
+        return Section("Galleries", [Notice(run.without_images)])
     galleries = []
     for name, examples in shown.items():
         found = sorted((e for e in examples if e.id in tiles), key=lambda e: -e.probability)
@@ -163,4 +165,6 @@ def _sizes_in(results: pd.DataFrame | str | Path) -> pd.DataFrame:
     path = Path(results, RESULTS) if Path(results).is_dir() else Path(results)
     if path.suffix.lower() == ".csv":
         return pd.read_csv(path, usecols=columns, dtype={"id": str})
-    return pyarrow.dataset.dataset(path).to_table(columns).to_pandas()
+    if not (tables := pyarrow.dataset.dataset(path)).files:
+        raise InputError(f"{results} holds no results.")
+    return tables.to_table(columns).to_pandas()

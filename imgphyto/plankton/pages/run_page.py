@@ -18,7 +18,7 @@ from imgphyto.plankton.discovery import Inputs, as_list, is_path
 from imgphyto.plankton.pages.count_pages import write_abundance_page, write_samples_page
 from imgphyto.plankton.pages.image_pages import ImageRun, classes_sections, features_sections
 from imgphyto.records.errors import InputError, Skipped
-from imgphyto.report.page import REPORT_NAME, check_page_path, write_page
+from imgphyto.report.page import REPORT_NAME, Section, check_page_path, write_page
 
 # A column that only each command's table has.
 _TELLTALES = {"count_high": "abundance", "volume_source": "samples", "Solidity": "features"}
@@ -81,15 +81,21 @@ def write_run_page(
     if isinstance(results, Written) and results.parts:
         parts = sorted((first / RESULTS).glob("[!.]*.parquet"), key=_age)
         most = min(max(results.parts.done - results.parts.reused, _FEWEST_PARTS), _MOST_PARTS)
-        if not parts:
-            return path.unlink(missing_ok=True)
+        if results.parts.reused:
+            # Reclassifying must not touch the archive, which may be on tape.
+            run.inputs = []
+            run.without_images = "This run opened no old bin. Run plankton report for galleries."
         if len(parts) > most:
             run.results = parts[-most:]
             run.notes.append(
                 f"This page is about the newest {most:,} of the folder's {len(parts):,} bins and "
                 "groups of images. Run plankton report for a page about them all."
             )
-    _write(path, run, _kind(first, record))
+    try:
+        _write(path, run, _kind(first, record))
+    except InputError:
+        # Empty or damaged bins leave no row to show, and the run itself has still ended well.
+        write_page(path, "Plankton run", [Section("", ["There are no images.", *run.remarks()])])
 
 
 def _write(path: Path, run: ImageRun, kind: str) -> None:

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -6,8 +8,10 @@ import pytest
 
 from imgphyto import plankton
 from imgphyto.plankton.counting.results import Results
+from imgphyto.plankton.pages import run_page
 from imgphyto.plankton.pages.census import Census
 from imgphyto.records.errors import InputError
+from imgphyto.synthetic.ifcb_bins import write_bin
 
 FIRST = "D20240501T120000_IFCB000"
 
@@ -115,3 +119,54 @@ def test_results_summarise_themselves_in_a_notebook(classified, library, model_f
     for fact, result in shown.items():
         assert fact in result._repr_html_()
         assert "<td>flagellate</td>" in result._repr_html_()
+
+
+def test_a_run_folder_keeps_its_page_up_to_date(bins, model_file, tmp_path, cli, monkeypatch):
+    raw, page = shutil.copytree(bins, tmp_path / "raw"), tmp_path / "run" / "report.html"
+    command = ["plankton", "classify", raw, "--model", model_file, "-o", page.parent]
+    assert cli(*command, "--no-report", "--workers", 1).code == 0
+    assert not page.exists()
+    assert str(page) in cli(*command).out
+    assert "Images</dt><dd>65<" in page.read_text()
+    written = page.stat().st_mtime_ns
+    cli(*command)
+    assert page.stat().st_mtime_ns == written
+
+    monkeypatch.setattr(run_page, "_FEWEST_PARTS", 1)
+    write_bin(raw, "D20240504T120000_IFCB000", [np.zeros((9, 9), np.uint8)] * 2)
+    cli(*command, "--workers", 1)
+    assert "newest 1 of the folder&#39;s 4 bins" in page.read_text()
+    assert "Images</dt><dd>2<" in page.read_text()
+    assert cli("plankton", "report", page.parent, "--workers", 1).code == 0
+    assert "Images</dt><dd>67<" in page.read_text()
+
+
+def test_a_run_of_empty_bins_still_ends_well(model_file, tmp_path):
+    raw = write_bin(tmp_path / "raw", FIRST, [])
+    written = plankton.classify(raw, model_file, tmp_path / "run", workers=1)
+    assert "There are no images" in written.report.read_text()
+
+
+def test_features_in_a_run_folder_or_in_memory_get_a_page(bins, five_images, tmp_path):
+    page = plankton.features(bins / FIRST, tmp_path / "run", workers=1).report
+    assert "Images</dt><dd>30<" in page.read_text()
+    plankton.features(five_images, report=page, workers=1)
+    assert "Images</dt><dd>5<" in page.read_text()
+    assert page.read_text().count('class="figure"') == 2
+
+
+def test_a_run_without_a_page_imports_no_plotting(bins, model_file, tmp_path):
+    script = (
+        "import sys; from imgphyto import plankton; plankton.classify(*sys.argv[1:], workers=1);"
+        "plankton.abundance(sys.argv[3]); sys.exit(bool({'matplotlib', 'jinja2'} & {*sys.modules}))"
+    )
+    command = [sys.executable, "-c", script, bins / FIRST, model_file, tmp_path / "classes.csv"]
+    assert subprocess.run(command, check=False).returncode == 0
+
+
+def test_stages_and_review_are_commands(bins, classified, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli("plankton", "stages", bins, "--id", f"{FIRST}_00002").code == 0
+    done = cli("plankton", "review", bins / FIRST, "--results", classified, "--workers", 1)
+    assert "Wrote 30 of 30 images" in done.out
+    assert {page.name for page in tmp_path.iterdir()} == {"stages.html", "review.html"}
