@@ -95,18 +95,26 @@ def read_photo(source: PhotoSource, name: str) -> Photo:
         return Photo(pixels, pixels)
     with open_image(source, name) as image:
         _check_size(*image.size, name)
-        if image.mode not in ("RGB", "RGBA", "RGBX", "P", "L", "LA"):
-            raise InputError(f"{name} holds {image.mode} pixels. Save it as an RGB photo.")
-        exif = image.getexif()
-        orientation = exif.get(ExifTags.Base.Orientation, 1)
-        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
-        image.load()
-        # Pillow turns a TIFF upright as it loads, and then drops the tag.
-        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1), _TO_UPRIGHT[1])
-        stored = srgb = _upright(_pixels(image), *turn)
-        if to_srgb := _profile_transform(image, name):
-            srgb = _upright(_pixels(image, to_srgb), *turn)
-    return Photo(stored, srgb, orientation if orientation in _TO_UPRIGHT else 1, taken)
+        return _decode(image, name)
+
+
+def read_preview(source: PhotoSource, name: str, pixels: float) -> tuple[Rgb, tuple[int, int]]:
+    """An upright sRGB copy of at least so many `pixels`, and the whole photo's upright size.
+
+    A JPEG is decoded at a half, a quarter or an eighth of its width if that is enough.
+    """
+    if isinstance(source, np.ndarray):
+        photo = read_photo(source, name)
+        return photo.srgb, photo.size
+    with open_image(source, name) as image:
+        _check_size(*(size := image.size), name)
+        factor = (pixels / (size[0] * size[1])) ** 0.5
+        image.draft(None, (max(1, int(size[0] * factor)), max(1, int(size[1] * factor))))
+        is_whole = image.size == size
+        photo = _decode(image, name)
+    if is_whole:
+        return photo.srgb, photo.size
+    return photo.srgb, size[::-1] if _TO_UPRIGHT[photo.orientation][0] else size
 
 
 def write_picture(pixels: Rgb, path: Path) -> None:
@@ -142,15 +150,31 @@ def _check_size(width: int, height: int, name: str) -> None:
         )
 
 
+def _decode(image: Image.Image, name: str) -> Photo:
+    if image.mode in ("I", "F"):
+        raise InputError(f"{name} holds 32-bit pixels of unknown range. Save it with 8 or 16 bits.")
+    exif = image.getexif()
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    image.load()
+    # Pillow turns a TIFF upright as it loads, and then drops the tag.
+    turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1), _TO_UPRIGHT[1])
+    stored = srgb = _upright(_pixels(image), *turn)
+    if to_srgb := _profile_transform(image, name):
+        srgb = _upright(_pixels(image, to_srgb), *turn)
+    return Photo(stored, srgb, orientation if orientation in _TO_UPRIGHT else 1, taken)
+
+
 def _profile_transform(image: Image.Image, name: str) -> ImageCms.ImageCmsTransform | None:
     embedded = image.info.get("icc_profile")
-    if not embedded or image.mode.startswith("L"):
+    if not embedded or Image.getmodebase(image.mode) == "L":
         return None
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
         if (profile.profile.profile_description or "").startswith(("sRGB IEC", "sRGB built-in")):
             return None
-        return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
+        mode = "CMYK" if image.mode == "CMYK" else "RGB"
+        return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB")
     except (OSError, ImageCms.PyCMSError) as error:
         raise InputError(f"{name} has a damaged colour profile ({error}).") from error
 
@@ -160,9 +184,20 @@ def _pixels(image: Image.Image, transform: ImageCms.ImageCmsTransform | None = N
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     for top in range(0, image.height, _STRIP_ROWS):
         strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
-        strip = strip if strip.mode == "RGB" else strip.convert("RGB")
+        strip = strip if transform and strip.mode == "CMYK" else _as_rgb(strip)
         pixels[top : top + _STRIP_ROWS] = np.asarray(transform.apply(strip) if transform else strip)
     return pixels
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):
+        # Pillow would clip 16-bit grey at 255.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        # Whatever was erased may still lie under the transparent pixels, and must not be measured.
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _upright(pixels: Rgb, swap: bool, mirror_x: bool, mirror_y: bool) -> Rgb:

@@ -1,5 +1,6 @@
 """Find photos by the names that other tools gave them: any folder, letter case or suffix."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
@@ -43,4 +44,5 @@ def _shared_folders(first: PurePosixPath, second: PurePosixPath) -> int:
 
 
 def _path(name: str) -> PurePosixPath:
-    return PurePosixPath(name.strip().replace("\\", "/").casefold())
+    # macOS stores a letter and its accent apart, and a keyboard types them as one.
+    return PurePosixPath(unicodedata.normalize("NFC", name.strip().replace("\\", "/").casefold()))

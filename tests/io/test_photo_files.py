@@ -1,8 +1,9 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from imgphyto.io.photo_files import list_photos, read_photo
+from imgphyto.io.photo_files import list_photos, read_photo, read_preview
 from imgphyto.records.errors import InputError
 
 
@@ -42,15 +43,49 @@ def test_the_date_is_when_the_photo_was_taken(tmp_path):
 @pytest.mark.parametrize(
     ("image", "options", "message"),
     [
-        (Image.new("I;16", (20, 20)), {}, "Save it as an RGB photo"),
+        (Image.new("F", (20, 20)), {}, "Save it with 8 or 16 bits"),
         (Image.new("RGB", (20, 4)), {}, "at least 16"),
         (Image.new("RGB", (20, 20)), {"icc_profile": b"torn"}, "damaged colour profile"),
     ],
 )
 def test_unfit_photos_are_explained(image, options, message, tmp_path):
-    image.save(tmp_path / "a.png", **options)
+    image.save(tmp_path / "a.tif", **options)
     with pytest.raises(InputError, match=message):
-        read_photo(tmp_path / "a.png", "a.png")
+        read_photo(tmp_path / "a.tif", "a.tif")
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "value", "colour"),
+    [
+        ("cmyk.JPG", "CMYK", (55, 165, 225, 0), [200, 90, 30]),
+        ("cmyk.TIF", "CMYK", (55, 165, 225, 0), [200, 90, 30]),
+        ("Größe 1.PNG", "RGBA", (200, 90, 30, 255), [200, 90, 30]),
+        ("erased.png", "RGBA", (200, 90, 30, 0), [255, 255, 255]),
+        ("grey.png", "I;16", 90 * 257, [90, 90, 90]),
+        ("grey.tif", "I;16B", 90 * 257, [90, 90, 90]),
+        ("scan.bmp", "1", 1, [255, 255, 255]),
+    ],
+)
+def test_every_usual_kind_of_pixel_is_read_as_it_looks(name, mode, value, colour, tmp_path):
+    Image.new(mode, (20, 70), value).save(tmp_path / name)
+    ((found, path),) = list_photos(tmp_path).items()
+    assert read_photo(path, found).srgb[-1, -1].tolist() == pytest.approx(colour, abs=2)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_sixteen_bit_colour_is_read(suffix, tmp_path):
+    path = tmp_path / f"a{suffix}"
+    cv2.imwrite(str(path), np.full((20, 20, 3), (30, 90, 200), np.uint16) * 257)
+    assert read_photo(path, "a").srgb[0, 0].tolist() == [200, 90, 30]
+
+
+@pytest.mark.parametrize(("suffix", "shape"), [(".jpg", (200, 100, 3)), (".tif", (800, 400, 3))])
+def test_a_preview_is_upright_and_knows_the_whole_size(suffix, shape, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 8
+    Image.new("RGB", (800, 400)).save(tmp_path / f"a{suffix}", exif=exif)
+    pixels, size = read_preview(tmp_path / f"a{suffix}", "a", 15_000)
+    assert (pixels.shape, size) == (shape, (400, 800))
 
 
 def test_a_float_array_is_refused():
