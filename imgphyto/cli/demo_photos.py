@@ -36,6 +36,8 @@ def run(folder: Path, *, workers: int | None) -> None:
         workers=workers,
     ).subjects
 
+    photos.label(folder / "series", folder / "label.html", labels=folder / "labels.csv", workers=1)
+
     print(f"Photos: {len(weeks)} weeks of two synthetic algae, under changing light and zoom")
     for subject, rows in measured.groupby("subject"):
         ours, true = rows.iloc[-1], truth[truth["subject"] == subject].iloc[-1]
@@ -44,4 +46,4 @@ def run(folder: Path, *, workers: int | None) -> None:
             f"{ours.area_mm2:.0f} mm2 (true {true.area_mm2:.0f}), "
             f"hue {ours.hue_deg:.1f} (true {true.hue_deg:.1f})"
         )
-    print(f"  Masks, overlays and tables: {folder / 'results'}")
+    print(f"  Masks, overlays, tables and a report: {folder / 'results'}")

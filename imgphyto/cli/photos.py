@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from imgphyto import photos
-from imgphyto.cli import photos_training
+from imgphyto.cli import photos_pages, photos_training
 from imgphyto.cli.options import Json, Model, Scheduler, Workers
 from imgphyto.cli.output import exit_if_skipped, print_json, warn
+from imgphyto.cli.page_options import NoPage
 from imgphyto.cli.photos_training import Photos, Positions, Reference, Spacing
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ Folder = Annotated[str, typer.Option("--output", "-o", help="The folder for the 
 _RECIPE = typer.Option(help="fast, or paper to follow Osterloff et al. (2016).")
 
 
+app.command()(photos_pages.label)
 app.command()(photos_training.train)
 app.command()(photos_training.evaluate)
 
@@ -52,6 +54,7 @@ def measure(
     ] = "top-to-bottom",
     by: Annotated[str, typer.Option(help="Also average subjects by these columns.")] = "",
     positions: Positions = None,
+    no_report: NoPage = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
     json: Json = False,
@@ -68,6 +71,7 @@ def measure(
         order=order,
         by=by,
         positions=positions,
+        report=not no_report,
         workers=workers,
         scheduler=scheduler,
     )
@@ -85,6 +89,7 @@ def correct(
     reference: Reference = None,
     spacing_mm: Spacing = None,
     positions: Positions = None,
+    no_report: NoPage = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
     json: Json = False,
@@ -98,6 +103,7 @@ def correct(
         reference=reference,
         spacing_mm=spacing_mm,
         positions=positions,
+        report=not no_report,
         workers=workers,
         scheduler=scheduler,
     )

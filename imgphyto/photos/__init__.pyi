@@ -5,4 +5,11 @@ from .correcting import correct as correct
 from .measuring import Measurements as Measurements
 from .measuring import measure as measure
 from .model import PhotoModel as PhotoModel
+from .pages.figures import plot_confusion as plot_confusion
+from .pages.figures import plot_correction as plot_correction
+from .pages.figures import plot_reference as plot_reference
+from .pages.figures import plot_timeline as plot_timeline
+from .pages.figures import plot_trends as plot_trends
+from .pages.label_page import LabelPage as LabelPage
+from .pages.label_page import label as label
 from .training import train as train

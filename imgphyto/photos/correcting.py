@@ -20,10 +20,11 @@ from imgphyto.photos.correction import PATCH_COLUMNS, correct_photo, learn_stand
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.references import load_reference
 from imgphyto.photos.resuming import PATCHES, Row, patches_in, update_rows
-from imgphyto.photos.run_folder import RunFolder
+from imgphyto.photos.run_folder import PAGE, RunFolder
 from imgphyto.photos.shots import Shot, gather, warn_of
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Reference
+from imgphyto.report.results import Report, Summarised, page_path
 
 _PHOTO_COLUMNS = {
     "photo": pa.string(),
@@ -37,11 +38,18 @@ _SCHEMA = pa.schema(_PHOTO_COLUMNS | {"patches": PATCHES})
 
 
 @dataclass(frozen=True)
-class Corrections:
+class Corrections(Summarised):
+    TITLE = "Corrected photos"
+
     photos: pd.DataFrame
     patches: pd.DataFrame
     skipped: list[Skipped]
     parts: Tally
+
+    def overview(self) -> list:
+        from imgphyto.photos.pages.summaries import corrections_overview
+
+        return corrections_overview(self)
 
 
 def correct(
@@ -53,17 +61,20 @@ def correct(
     reference: Table | Reference | None = None,
     spacing_mm: float | None = None,
     positions: Labels | None = None,
+    report: Report = True,
     workers: int | None = None,
     scheduler: Scheduler = None,
 ) -> Corrections:
     """Write each photo in the light of a `model`'s series, or else in that of its own series.
 
     Pixels stay where they are, so labels still fit; the table gives each photo's zoom and scale.
-    Running again and `scheduler` work as in `measure`.
+    Running again, `report` and `scheduler` work as in `measure`.
     """
     shots, skipped = gather(photos, positions=positions)
     tables = ("photos.csv", "patches.csv")
-    folder = RunFolder(output, shots, (model, reference, positions), {"corrected": ".png"}, tables)
+    inputs = (model, reference, positions)
+    folder = RunFolder(output, shots, inputs, {"corrected": ".png"}, (*tables, PAGE))
+    page = page_path(report, output, *inputs)
     if model is None:
         design = load_reference(reference, shots, spacing_mm)
         standard, _ = learn_standard(shots, design, recipe or "fast", workers)
@@ -90,8 +101,13 @@ def correct(
             warn_of(run.skipped),
             run.tally,
         )
+        folder.drop_page()
         for name, table in zip(tables, (done.photos, done.patches), strict=True):
             write_table(table, folder.path / name)
+    if page:
+        from imgphyto.photos.pages.run_pages import write_correction_page
+
+        write_correction_page(page, done, folder.path, {shot.name: shot.source for shot in shots})
     return done
 
 

@@ -23,10 +23,11 @@ from imgphyto.photos.metadata import read_listing, with_dates
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.one_photo import PhotoMeasures, measure_photo
 from imgphyto.photos.resuming import PATCHES, Row, patches_in, update_rows
-from imgphyto.photos.run_folder import RunFolder
+from imgphyto.photos.run_folder import PAGE, RunFolder
 from imgphyto.photos.series import RESERVED, Series
 from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
 from imgphyto.records.errors import InputError, Skipped
+from imgphyto.report.results import Report, Summarised, page_path
 from imgphyto.segment.specimens import NO_SPECIMENS
 
 _TABLES = ("photos", "specimens", "patches", "subjects", "groups")
@@ -50,11 +51,13 @@ _SCHEMA = pa.schema(
 
 
 @dataclass(frozen=True)
-class Measurements:
+class Measurements(Summarised):
     """A run's tables. `groups` is None unless asked for; `notes` tell of unmatched metadata.
 
     `parts` counts the photos that a run folder did and did not need again.
     """
+
+    TITLE = "Photo series"
 
     photos: pd.DataFrame
     specimens: pd.DataFrame
@@ -64,6 +67,11 @@ class Measurements:
     notes: list[str]
     skipped: list[Skipped]
     parts: Tally | None = None
+
+    def overview(self) -> list:
+        from imgphyto.photos.pages.summaries import measurements_overview
+
+        return measurements_overview(self)
 
 
 def measure(
@@ -78,6 +86,7 @@ def measure(
     order: str = "top-to-bottom",
     by: Names = (),
     positions: Labels | None = None,
+    report: Report = True,
     workers: int | None = None,
     scheduler: Scheduler = None,
 ) -> Measurements:
@@ -85,7 +94,8 @@ def measure(
 
     Dates, subjects and treatments come from a `metadata` table, a file-name `pattern` and EXIF, in
     that order; `subjects` is a table with one row a subject. A photo's specimens are matched to
-    its listed subjects in `order`. `by` names the columns to average subjects over.
+    its listed subjects in `order`. `by` names the columns to average subjects over. `report`
+    names a page to write in place of `report.html` in `output`, or is False for none.
 
     Running again into the same `output` measures only the photos that are new, changed or failed.
     `scheduler` is a Dask address or client, whose workers then take the place of local ones.
@@ -94,7 +104,8 @@ def measure(
         raise InputError(f"There is no order {order!r}. Choose from {', '.join(ORDERS)}.")
     shots, skipped = gather(photos, positions=positions)
     inputs = (model, metadata, subjects, positions)
-    files = [f"{name}.csv" for name in _TABLES]
+    files = [*(f"{name}.csv" for name in _TABLES), PAGE]
+    page = page_path(report, output, *inputs)
     folder = None if output is None else RunFolder(output, shots, inputs, _PICTURES, files)
     model = PhotoModel.load(model)
     sources = {shot.name: shot.source for shot in shots}
@@ -118,11 +129,19 @@ def measure(
             parts,
         )
 
+    def with_page(done: Measurements) -> Measurements:
+        if page:
+            from imgphyto.photos.pages.run_pages import write_measurement_page
+
+            write_measurement_page(page, done, folder.path if folder else None, sources, by)
+        return done
+
     if folder is None:
         work = partial(measure_photo, model=model)
         results = list(over_shots(work, shots, "Measuring", workers, scheduler))
         skipped += [result for result in results if isinstance(result, Skipped)]
-        return summarise([_unmeasured(r.item) if isinstance(r, Skipped) else r for r in results])
+        measures = [_unmeasured(r.item) if isinstance(r, Skipped) else r for r in results]
+        return with_page(summarise(measures))
 
     tables = {"metadata": metadata, "subjects": subjects, "positions": positions}
     settings: dict[str, object] = {
@@ -136,8 +155,9 @@ def measure(
         make_row = partial(_as_row, model, folder)
         rows = update_rows(run, folder, shots, make_row, _SCHEMA, workers, scheduler)
         done = summarise(list(map(_from_row, shots, rows)), run.tally)
+        folder.drop_page()
         _write(done, model, folder.path)
-    return done
+    return with_page(done)
 
 
 def _as_row(model: PhotoModel, folder: RunFolder, shot: Shot) -> tuple[Row, list[Skipped]]:

@@ -9,6 +9,8 @@ from imgphyto.io.urls import is_url
 from imgphyto.photos.shots import Shot
 from imgphyto.records.errors import InputError
 
+PAGE = "report.html"
+
 
 class RunFolder:
     """Names each photo's pictures, and makes sure that no input lies where a run writes.
@@ -35,13 +37,10 @@ class RunFolder:
                 raise InputError(f"{folder} holds the photos. Give the results their own folder.")
             if ".." in PurePosixPath(shot.name).parts or Path(shot.name).anchor:
                 raise InputError(f"{shot.name!r} cannot name a file inside {folder}.")
-        stems = Counter(_stem(shot.name).casefold() for shot in shots)
-        self._shared_stems = {stem for stem, count in stems.items() if count > 1}
+        self._stems = picture_stems([shot.name for shot in shots])
 
     def picture(self, kind: str, photo: str, suffix: str) -> Path:
-        """The photo's name with a new suffix, or with both if two photos differ only in that."""
-        name = photo if _stem(photo).casefold() in self._shared_stems else _stem(photo)
-        return self.path / kind / (name + suffix)
+        return self.path / kind / (self._stems[photo] + suffix)
 
     def pictures_of(self, photo: str) -> list[Path]:
         return [self.picture(kind, photo, suffix) for kind, suffix in self.kinds.items()]
@@ -50,6 +49,13 @@ class RunFolder:
         kinds = self.kinds.items()
         return {path for kind, suffix in kinds for path in (self.path / kind).rglob(f"*{suffix}")}
 
+    def drop_page(self) -> None:
+        """An earlier run's page must not lie beside tables that have changed."""
+        (self.path / PAGE).unlink(missing_ok=True)
 
-def _stem(name: str) -> str:
-    return name.removesuffix(PurePosixPath(name).suffix)
+
+def picture_stems(photos: Sequence[str]) -> dict[str, str]:
+    """Each photo's name without its suffix, or with it if two photos differ only in that."""
+    stems = {name: name.removesuffix(PurePosixPath(name).suffix) for name in photos}
+    counts = Counter(stem.casefold() for stem in stems.values())
+    return {name: name if counts[stem.casefold()] > 1 else stem for name, stem in stems.items()}

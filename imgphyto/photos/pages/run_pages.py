@@ -1,0 +1,178 @@
+"""The pages of `measure`, `correct` and `evaluate`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from imgphyto.correct.thumbnail import resize
+from imgphyto.io.photo_files import PhotoSource
+from imgphyto.photos.pages.figures import plot_confusion, plot_reference, plot_trends
+from imgphyto.photos.pages.pictures import RunPictures, spread
+from imgphyto.photos.pages.summaries import (
+    corrections_overview,
+    evaluation_overview,
+    measurements_overview,
+)
+from imgphyto.photos.pages.timelines import cut_out, subject_views
+from imgphyto.records.errors import InputError
+from imgphyto.records.reference import Rgb
+from imgphyto.report.embedding import cell_text, picture_uri
+from imgphyto.report.page import Block, Section, Widget, write_page
+
+if TYPE_CHECKING:
+    from imgphyto.photos.assessment import PhotoEvaluation
+    from imgphyto.photos.correcting import Corrections
+    from imgphyto.photos.measuring import Measurements
+
+# A pair costs a photo's decoding, so a page has few unless the run was long.
+_TYPICAL_PAIRS, _MOST_FLAGGED_PAIRS, _PHOTOS_FOR_A_PAIR = 4, 24, 8
+# Two pairs fit side by side on a laptop.
+_PAIR_WIDTH, _SQUARE_SIDE = 305, 120
+_MOST_SQUARES, _MOST_ON_A_TIMELINE = 600, 60
+_MOST_CLASSES_PLOTTED = 3
+
+
+def write_measurement_page(
+    path: Path,
+    done: "Measurements",
+    folder: Path | None,
+    sources: Mapping[str, PhotoSource],
+    by: Sequence[str],
+) -> None:
+    """Without a `folder` there are no overlays, and so no pictures."""
+    run = folder and RunPictures(folder, done.photos, done.patches, done.specimens)
+    sections = [
+        Section("", measurements_overview(done)),
+        Section("Flagged photos", _flagged(run, sources, path) if run else []),
+        Section("Size and colour", _trends(done, by)),
+        Section("Correction", (_typical(run, sources, path) if run else []) + _steadiness(done)),
+        Section("Time lines", _timelines(run, path) if run else []),
+    ]
+    write_page(path, "Photo series", sections)
+
+
+def write_correction_page(
+    path: Path, done: "Corrections", folder: Path, sources: Mapping[str, PhotoSource]
+) -> None:
+    run = RunPictures(folder, done.photos, done.patches)
+    sections = [
+        Section("", corrections_overview(done)),
+        Section("Flagged photos", _flagged(run, sources, path)),
+        Section("Correction", _typical(run, sources, path) + _steadiness(done)),
+    ]
+    write_page(path, "Corrected photos", sections)
+
+
+def write_evaluation_page(path: Path, scores: "PhotoEvaluation") -> None:
+    mend = "To see and mend the mistakes, give photos label the same photos, labels and model."
+    sections = [
+        Section("Scores", evaluation_overview(scores)),
+        Section("Confusion matrix", [plot_confusion(scores), mend]),
+    ]
+    write_page(path, "Photo evaluation", sections)
+
+
+def _flagged(run: RunPictures, sources: Mapping[str, PhotoSource], page: Path) -> list[Block]:
+    if (flagged := run.flags[run.flags != ""]).empty:
+        return []
+    room = min(_MOST_FLAGGED_PAIRS, max(_TYPICAL_PAIRS, len(run.flags) // _PHOTOS_FOR_A_PAIR))
+    # Every kind of flag gets a photo before any gets its second.
+    turn = flagged[~flagged.str.contains("skipped")].groupby(flagged).cumcount()
+    shown = list(turn.nsmallest(room).index)
+    blocks: list[Block] = [_pairs(run, shown, sources, page)]
+    if len(shown) < len(flagged):
+        blocks += [f"Pictures of {len(shown):,} are shown. These are all:", flagged.reset_index()]
+    return blocks
+
+
+def _trends(done: "Measurements", by: Sequence[str]) -> list[Block]:
+    areas = done.subjects.dropna(subset="area_corrected_px").groupby("class")["area_corrected_px"]
+    largest = areas.sum().nlargest(_MOST_CLASSES_PLOTTED).index
+    blocks: list[Block] = []
+    for name in largest:
+        about = f"The class {name}. Each faint line is one subject."
+        blocks += [about, plot_trends(done, by=by, class_name=name)]
+    if len(largest) < len(areas):
+        blocks.append(
+            f"These are the {len(largest)} largest classes. subjects.csv has all {len(areas)}."
+        )
+    return blocks
+
+
+def _typical(run: RunPictures, sources: Mapping[str, PhotoSource], page: Path) -> list[Block]:
+    names = spread(list(run.flags.index[run.flags == ""]), _TYPICAL_PAIRS)
+    about = "Photos from across the series. A reference is drawn in, unused patches crossed out."
+    return [about, _pairs(run, names, sources, page)] if names else []
+
+
+def _steadiness(done: "Measurements | Corrections") -> list[Block]:
+    about = "The reference is the same in every photo, so its corrected colours should be steady."
+    return [about, plot_reference(done)] if done.patches["used"].any() else []
+
+
+def _pairs(
+    run: RunPictures, names: Sequence[str], sources: Mapping[str, PhotoSource], page: Path
+) -> Widget:
+    corrected = set(run.photos["photo"][run.photos["corrected"]])
+    subjects = dict(zip(run.photos["photo"], run.photos.get("subjects", ()), strict=False))
+    strips = []
+    for name in names:
+        try:
+            before, *after = run.before_and_after(name, sources[name], 1.5 * _PAIR_WIDTH**2)
+        except InputError:
+            # A photo that has gone since it was measured must not cost the run its page.
+            continue
+        listed = f"\nListed: {subjects[name].replace(';', ', ')}" if subjects.get(name) else ""
+        pictures = [_picture(before, name, f"As taken{listed}", run.flags[name])]
+        caption = "Corrected" if name in corrected else "Not corrected"
+        caption += "" if run.specimens is None else ", with the mask tinted"
+        pictures += [_picture(one, name, caption) | _link(run, name, page) for one in after]
+        strips.append({"title": name, "pictures": pictures})
+    return Widget("photo_strips", strips)
+
+
+def _timelines(run: RunPictures, page: Path) -> list[Block]:
+    if (every := subject_views(run)).empty:
+        return []
+    every["flags"] = every["photo"].map(run.flags)
+    lines = [own for _, own in every.groupby("subject")]
+    lines.sort(key=lambda own: (own["flags"] == "").all())
+    lines = [
+        own[own["photo"].isin(spread(list(own["photo"]), _MOST_ON_A_TIMELINE))] for own in lines
+    ]
+    fits = pd.Series(map(len, lines)).cumsum() <= _MOST_SQUARES
+    views = pd.concat(lines[: fits.sum()])
+    squares = cut_out(run, views, _SQUARE_SIDE)
+    strips = []
+    for subject, own in views.groupby("subject", sort=False):
+        treatments = ", ".join(map(cell_text, own["treatment"].dropna().unique()))
+        pictures = [
+            _picture(squares[row.Index], row.photo, _caption(row), row.flags)
+            | _link(run, row.photo, page)
+            for row in own.itertuples()
+        ]
+        strips.append(
+            {"title": f"{subject} ({treatments})" if treatments else subject, "pictures": pictures}
+        )
+    about = "Each subject keeps one scale, and those with a flagged photo come first."
+    if len(views) < len(every):
+        about += f" This shows {len(views):,} of {len(every):,} views; the folder overlays has all."
+    return [about, Widget("photo_strips", strips)]
+
+
+def _caption(view: Any) -> str:
+    return view.when if pd.isna(view.area_mm2) else f"{view.when}\n{cell_text(view.area_mm2)} mm²"
+
+
+def _picture(pixels: Rgb, photo: str, caption: str, flags: str = "") -> dict[str, str]:
+    uri = picture_uri(resize(pixels, min(1, _PAIR_WIDTH / pixels.shape[1])))
+    return {"uri": uri, "photo": photo, "caption": caption, "flags": flags}
+
+
+def _link(run: RunPictures, photo: str, page: Path) -> dict[str, str]:
+    """A page in or above the run's folder links to its full-sized pictures."""
+    picture, home = run.path(photo).resolve(), page.resolve().parent
+
+    return {"link": picture.relative_to(home).as_posix()} if picture.is_relative_to(home) else {}

@@ -1,0 +1,22 @@
+// Rows of small photos under headings. A picture is { uri, caption, flags, link }.
+"use strict";
+
+imgphyto.widget("photo_strips", (root, strips) => {
+  const { element } = imgphyto;
+
+  function figure({ uri, caption, flags, link, photo }) {
+    const image = element("img", { src: uri, alt: photo, title: photo });
+    const href = link && `./${link.split("/").map(encodeURIComponent).join("/")}`;
+    return element(
+      "figure",
+      { className: flags ? "flagged" : "" },
+      href ? element("a", { href, target: "_blank" }, image) : image,
+      element("figcaption", {}, caption, ...(flags ? [element("strong", {}, flags)] : [])),
+    );
+  }
+
+  for (const { title, pictures } of strips) {
+    const row = element("div", { className: "gallery" }, ...pictures.map(figure));
+    root.append(element("div", { className: "strip" }, element("h3", {}, title), row));
+  }
+});

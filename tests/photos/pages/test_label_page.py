@@ -1,0 +1,242 @@
+import base64
+import io
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageOps
+
+from imgphyto import photos
+from imgphyto.io.labels import read_labels
+from imgphyto.photos.pages import label_page
+from imgphyto.records.errors import InputError, SkippedWarning
+from imgphyto.synthetic.algae_series import SPACING_MM
+from tests.browser import download
+
+HOSTILE = '=1+1 </script><img src=x onerror="alert(1)"> "藻"'
+
+
+def on_screen(tab, size, x, y):
+    """Where a pixel is, while the photo is fitted into the middle of the canvas."""
+    box = tab.locator("canvas").bounding_box()
+    zoom = min(box["width"] / size[0], box["height"] / size[1])
+    return (
+        box["x"] + box["width"] / 2 + (x + 0.5 - size[0] / 2) * zoom,
+        box["y"] + box["height"] / 2 + (y + 0.5 - size[1] / 2) * zoom,
+    )
+
+
+def red_dot(tab):
+    """Find the dot as a person does, by looking at the screen."""
+    tab.get_by_text(re.compile("from a copy|pixels at")).wait_for()
+    for _ in range(20):
+        screen = np.asarray(Image.open(io.BytesIO(tab.screenshot())).convert("RGB"), int)
+        y, x = np.nonzero(screen[..., 0] - screen[..., 1:].max(axis=2) > 120)
+        if len(x):
+            return x.mean() + 0.5, y.mean() + 0.5
+    pytest.fail("the photo was never drawn")
+
+
+def drag(tab, start, end):
+    tab.mouse.move(*start)
+    tab.mouse.down()
+    tab.mouse.move(*end, steps=2)
+    tab.mouse.up()
+
+
+def saved(tab, button, folder):
+    return download(tab, button, folder / f"{button.split()[1]}.csv")
+
+
+def page_data(path):
+    return json.loads(re.search('application/json">(.*?)</script>', path.read_text("utf-8"))[1])
+
+
+@pytest.fixture
+def grey(tmp_path):
+    folder = tmp_path / "grey"
+    folder.mkdir()
+    for name in ("a.png", "b.png"):
+        Image.new("RGB", (200, 100), "grey").save(folder / name)
+    return folder
+
+
+def test_clicks_train_a_model_and_more_clicks_change_it(series, weeks, tmp_path, open_page, cli):
+    week, size = weeks[-1], weeks[-1].photo.shape[1::-1]
+    found = photos.correct(
+        series / week.name, tmp_path / "c", reference="six-circles", report=False, workers=1
+    )
+    left, right, tray = np.split(week.labels[["x", "y"]].to_numpy(), [4, 8])
+
+    def train_and_measure():
+        marks = ("--labels", tmp_path / "labels.csv", "--reference", tmp_path / "reference.csv")
+        options = ("--spacing-mm", SPACING_MM, "--workers", 1, "-o", tmp_path / "m.model")
+        done = cli("photos", "train", series, *marks, *options)
+        assert done.code == 0, done.err
+        measured = photos.measure(series / week.name, tmp_path / "m.model", workers=1)
+        return measured.photos.set_index("class")["area_mm2"].to_dict()
+
+    options = ("-o", tmp_path / "l.html", "--classes", "algae", "--workers", 1)
+    assert cli("photos", "label", series, *options).code == 0
+    tab = open_page(tmp_path / "l.html")
+    tab.get_by_role("button", name=week.name).click()
+    for key, points in (("1", [*left, *right]), ("2", tray)):
+        tab.keyboard.press(key)
+        for point in points:
+            tab.mouse.click(*on_screen(tab, size, *point))
+    tab.get_by_role("button", name="Mark patches").click()
+    for point in found.patches[["x", "y"]].to_numpy():
+        tab.mouse.click(*on_screen(tab, size, *point))
+    saved(tab, "Save labels", tmp_path)
+    saved(tab, "Save reference", tmp_path)
+    true = week.truth["area_mm2"]
+    assert train_and_measure() == {"algae": pytest.approx(true.sum(), rel=0.05)}
+
+    photos.label(
+        series / week.name,
+        tmp_path / "again.html",
+        labels=tmp_path / "labels.csv",
+        model=tmp_path / "m.model",
+        workers=1,
+    )
+    tab = open_page(tmp_path / "again.html")
+    tab.get_by_placeholder("New class").fill("stressed")
+    tab.keyboard.press("Enter")
+    for point in right:
+        tab.mouse.click(*on_screen(tab, size, *point), button="right")
+        tab.mouse.click(*on_screen(tab, size, *point))
+    saved(tab, "Save labels", tmp_path)
+    assert train_and_measure() == pytest.approx({"algae": true[0], "stressed": true[1]}, rel=0.08)
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_a_click_lands_on_what_was_seen(orientation, tmp_path, open_page, monkeypatch):
+    monkeypatch.setattr(label_page, "_PAGE_PIXELS", 1e5)
+    image, exif = Image.new("RGB", (1600, 1000), "grey"), Image.Exif()
+    image.paste("red", (296, 196, 313, 213))
+    exif[0x0112] = orientation
+    (folder := tmp_path / "photos").mkdir()
+    image.save(folder / "a.JPG", exif=exif, quality=95, subsampling=0)
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(folder / "a.JPG")))
+    y, x = np.argwhere(upright[..., 1] < 60).mean(axis=0)
+
+    tab = open_page(photos.label(folder, tmp_path / "l.html", workers=1).output)
+    tab.mouse.click(*red_dot(tab))
+    (rough,) = read_labels(saved(tab, "Save labels", tmp_path))
+    assert rough.points[0] == pytest.approx([x, y], abs=5)
+
+    tab.get_by_role("button", name="Undo").click()
+    tab.locator("input[type=file]").set_input_files(folder)
+    tab.get_by_text("from a copy").wait_for(state="hidden")
+    tab.mouse.move(*red_dot(tab))
+    for _ in range(6):
+        tab.mouse.wheel(0, -120)
+    tab.get_by_text(re.compile(r"at [45]\d\d%")).wait_for()
+    drag(tab, (680, 400), (700, 420))
+    tab.mouse.click(*red_dot(tab))
+    (sharp,) = read_labels(saved(tab, "Save labels", tmp_path))
+    assert sharp.points.tolist() == [[x, y]]
+
+
+def test_boxes_undo_and_work_that_outlives_the_tab(grey, tmp_path, open_page):
+    page = photos.label(grey, tmp_path / "l.html", workers=1).output
+    tab = open_page(page)
+    tab.get_by_role("button", name="Box").click()
+    drag(tab, on_screen(tab, (200, 100), 150, 60), on_screen(tab, (200, 100), 20, -9))
+    tab.keyboard.press("n")
+    for x in (5, 50, 90):
+        tab.mouse.click(*on_screen(tab, (200, 100), x, 7))
+    tab.mouse.click(*on_screen(tab, (200, 100), 50, -9))
+    tab.keyboard.press("Control+z")
+    tab.get_by_role("button", name="Erase").click()
+    tab.mouse.click(*on_screen(tab, (200, 100), 6, 7))
+    tab.close()
+
+    tab = open_page(page)
+    assert tab.get_by_text("Not yet saved").is_visible()
+    box, point = read_labels(saved(tab, "Save labels", tmp_path))
+    assert (box.photo, box.points[[0, 2]].tolist()) == ("a.png", [[20, 0], [150, 60]])
+    assert (point.photo, point.label, point.points.tolist()) == ("b.png", "specimen", [[50, 7]])
+    assert not tab.get_by_text("Not yet saved").count()
+
+
+def test_patches_on_a_second_photo_take_the_first_ones_names(grey, tmp_path, open_page):
+    tab = open_page(photos.label(grey, tmp_path / "l.html", workers=1).output)
+    tab.keyboard.press("n")
+    tab.get_by_role("button", name="Mark patches").click()
+    tab.get_by_label("Name of the next patch").fill("blue")
+    for photo in "ba":
+        tab.get_by_role("button", name=f"{photo}.png").click()
+        for x in (30, 90):
+            tab.mouse.click(*on_screen(tab, (200, 100), x, 50))
+    reference, positions = (
+        pd.read_csv(saved(tab, f"Save {table}", tmp_path))[["photo", "patch", "x"]].values.tolist()
+        for table in ("reference", "positions")
+    )
+    assert reference == [["b.png", "blue", 30], ["b.png", "patch_1", 90]]
+    assert positions == [*reference, ["a.png", "blue", 30], ["a.png", "patch_1", 90]]
+
+
+def test_hostile_names_stay_text(tmp_path, open_page):
+    arrays = {f"{HOSTILE}.png": np.full((100, 200, 3), 128, np.uint8)}
+    page = photos.label(arrays, tmp_path / "l.html", classes=[HOSTILE, "007"], workers=1).output
+    tab = open_page(page)
+    assert tab.locator(".name").all_text_contents()[:2] == [f"{HOSTILE}.png", HOSTILE]
+    assert not tab.locator("img").count()
+    for key in "12":
+        tab.keyboard.press(key)
+        tab.mouse.click(*on_screen(tab, (200, 100), 9, 9))
+    table = saved(tab, "Save labels", tmp_path)
+    assert pd.read_csv(table)["label"][0] == f"'{HOSTILE}"
+    assert [(mark.photo, mark.label) for mark in read_labels(table)] == [
+        (f"{HOSTILE}.png", HOSTILE),
+        (f"{HOSTILE}.png", "007"),
+    ]
+
+
+def test_another_tools_labels_come_back_upright(tmp_path, open_page):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (200, 100)).save(tmp_path / "a.jpg", exif=exif)
+    shapes = {"Point": "[10,20]", "LineString": "[0,0,50,10]", "Polygon": "[0,0,50,0,0,30]"}
+    biigle = pd.DataFrame(shapes.items(), columns=["shape_name", "points"])
+    biigle = biigle.assign(filename="a.jpg", label_name="coral")
+    page = photos.label(tmp_path / "a.jpg", tmp_path / "l.html", labels=biigle, workers=1).output
+    marks = read_labels(saved(open_page(page), "Save labels", tmp_path))
+    assert [(mark.shape, mark.points.tolist()) for mark in marks] == [
+        ("point", [[79, 10]]),
+        ("line", [[99, 0], [89, 50]]),
+        ("polygon", [[99, 0], [99, 50], [69, 0]]),
+    ]
+
+
+def test_a_model_puts_flagged_photos_first_and_draws_its_masks(weeks, model, tmp_path):
+    week, covered = weeks[0], weeks[0].photo.copy()
+    covered[:180] = covered[0, 0]
+    arrays = {"a": week.photo, "b": covered}
+    data = page_data(photos.label(arrays, tmp_path / "l.html", model=model, workers=1).output)
+    assert [(one["name"], one["flags"]) for one in data["photos"]] == [
+        ("b", "reference_lost"),
+        ("a", ""),
+    ]
+    png = base64.b64decode(data["photos"][1]["outlines"].partition(",")[2])
+    opacity = np.asarray(Image.open(io.BytesIO(png)))[..., 3]
+    x, y = week.labels[["x", "y"]].to_numpy(int).T
+    assert ((opacity[y, x] > 0) == (week.labels["label"] == "algae")).all()
+
+
+def test_what_the_page_cannot_hold_is_reported(grey, tmp_path, monkeypatch):
+    (grey / "c.jpg").write_text("torn")
+    (tmp_path / "masks").mkdir()
+    Image.new("L", (200, 100), 1).save(tmp_path / "masks" / "a.png")
+    with pytest.warns(SkippedWarning):
+        done = photos.label(grey, tmp_path / "l.html", labels=tmp_path / "masks", workers=1)
+    assert done.photos == ["a.png", "b.png"]
+    assert [item.item for item in done.skipped] == ["c.jpg", "a.png"]
+    with pytest.raises(InputError, match=r"must end in \.html"):
+        photos.label(grey, grey / "a.png")
+    monkeypatch.setattr(label_page, "MOST_PHOTOS", 2)
+    with pytest.raises(InputError, match="a page holds 2"):
+        photos.label(grey, tmp_path / "l.html")
