@@ -6,7 +6,9 @@ one core, from the files. Hide any GPU (CUDA_VISIBLE_DEVICES=) for them to mean 
 
 import sys
 import time
+from contextlib import contextmanager
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -15,8 +17,7 @@ from benchmarks.plankton_peers import train_forest, train_resnet, whoi_features
 from benchmarks.plankton_sets import pictures, plankton_data, run_peer
 from imgphyto import plankton
 from imgphyto.batch.threads import one_thread
-from imgphyto.plankton.batches import over_images
-from imgphyto.plankton.labels import find_labelled
+from imgphyto.plankton.measuring import Measurer
 from imgphyto.plankton.training import fit_model
 
 METHODS = ("forest", "resnet", "paper", "fast", "deep")
@@ -72,8 +73,10 @@ def resnet(folder):
 
 
 def ours(recipe, folder):
-    model, training_s = timed(plankton.train, folder / "train", recipe=recipe, workers=1)
-    scores, testing_s = timed(plankton.evaluate, folder / "test", model, workers=1)
+    with kept_measurements() as trained_on:
+        model, training_s = timed(plankton.train, folder / "train", recipe=recipe, workers=1)
+    with kept_measurements() as tested_on:
+        scores, testing_s = timed(plankton.evaluate, folder / "test", model, workers=1)
     report(recipe, folder, scores.accuracy, training_s, testing_s, len(scores.images))
     unclassified, on_the_rest = scores.threshold_effect.iloc[-1, 1:]
     print(
@@ -82,17 +85,28 @@ def ours(recipe, folder):
         flush=True,
     )
     if recipe != "paper" and folder.name == "isiis22":
-        train, test = (measured(model, folder / part) for part in ("train", "test"))
+        train, test = as_rows(trained_on, model), as_rows(tested_on, model)
         few_examples(model, train, test)
         novelty(model, train, test)
 
 
-def measured(model, folder):
-    found = find_labelled(folder)
-    pieces = list(over_images(model.measurer, lambda: found.sources, 1))
+@contextmanager
+def kept_measurements():
+    """Keep what a command measures, so that retraining need not measure it again."""
+    pieces, measure = [], Measurer.__call__
+
+    def measure_and_keep(measurer, images):
+        pieces.append(measure(measurer, images))
+        return pieces[-1]
+
+    with patch.object(Measurer, "__call__", measure_and_keep):
+        yield pieces
+
+
+def as_rows(pieces, model):
     ids = np.array([id_ for piece in pieces for id_ in piece.ids])
     values = np.concatenate([piece.columns(model.columns) for piece in pieces], dtype=np.float32)
-    return Rows(ids, values, np.array([found.class_of[id_] for id_ in ids]))
+    return Rows(ids, values, np.char.partition(ids, "/")[:, 0])
 
 
 def retrained(model, train, rows):

@@ -19,14 +19,25 @@ _MOST_STRETCH = 2
 # Specks of dirt hold less than this share of the outline, and do not widen the close-up.
 _STRAY_SHARE = 0.002
 _IMAGES_AT_ONCE = 8
+# Which textures occur together is read from some channels of the second depth.
+_PAIRED_DEPTH, _PAIRED_CHANNELS, _RIDGE = 1, 64, 1e-3
 
 
 def names(backbone: Backbone) -> list[str]:
+    return mean_names(backbone) + covariance_names(backbone)
+
+
+def mean_names(backbone: Backbone) -> list[str]:
     return [
         f"embedding_{depth}_{channel}"
         for depth, width in enumerate(backbone.widths, 1)
         for channel in range(width)
     ]
+
+
+def covariance_names(backbone: Backbone) -> list[str]:
+    channels = range(min(backbone.widths[_PAIRED_DEPTH], _PAIRED_CHANNELS))
+    return [f"embedding_{row}_by_{column}" for row in channels for column in range(row + 1)]
 
 
 def views(image: NDArray[np.uint8]) -> Views:
@@ -47,13 +58,26 @@ def views(image: NDArray[np.uint8]) -> Views:
 
 
 def embed(backbone: Backbone, images: list[Views]) -> NDArray[np.float16]:
-    """Return each image's channel means at every depth, averaged over its views."""
-    rows = []
-    for start in range(0, len(images), _IMAGES_AT_ONCE):
-        batch = images[start : start + _IMAGES_AT_ONCE]
-        framings = [backbone.embed(np.concatenate(stacks)) for stacks in zip(*batch, strict=True)]
-        rows.append(np.mean(framings, axis=0).reshape(len(batch), 4, -1).mean(1))
+    """Return each image's channel means at every depth, then the factor of a covariance."""
+    starts = range(0, len(images), _IMAGES_AT_ONCE)
+    rows = [_embed_batch(backbone, images[start : start + _IMAGES_AT_ONCE]) for start in starts]
     return np.concatenate(rows).astype(np.float16)
+
+
+def _embed_batch(backbone: Backbone, images: list[Views]) -> NDArray[np.floating]:
+    means, paired = [], []
+    for stacks in zip(*images, strict=True):
+        maps = backbone.feature_maps(np.concatenate(stacks))
+        # The places of all of an image's views, in one list.
+        places = [part.reshape(len(images), -1, part.shape[-1]) for part in maps]
+        means.append(np.hstack([part.mean(1) for part in places]))
+        paired.append(places[_PAIRED_DEPTH][..., :_PAIRED_CHANNELS])
+    responses = np.concatenate(paired, axis=1)
+    terms = np.copysign(np.sqrt(np.abs(responses)), responses)
+    terms -= terms.mean(1, keepdims=True)
+    channels = terms.shape[2]
+    factors = np.linalg.cholesky(terms.mT @ terms / terms.shape[1] + _RIDGE * np.eye(channels))
+    return np.hstack([np.mean(means, axis=0), factors[:, *np.tril_indices(channels)]])
 
 
 def _tight_frame(

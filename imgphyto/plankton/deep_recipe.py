@@ -1,4 +1,4 @@
-"""The `deep` classifier: that of `fast`, with a backbone's embedding as one more family.
+"""The `deep` classifier: that of `fast`, with a backbone's embedding as two more families.
 
 The network is not fine-tuned. It has seen no label, so cross-validating the kernel machine alone
 gives true held-out scores, on which probabilities, thresholds and count correction rest.
@@ -18,5 +18,12 @@ def deep_columns(backbone: Backbone) -> list[str]:
 
 
 def deep_families(backbone: Backbone) -> dict[str, Family]:
-    columns = np.arange(len(FAST_COLUMNS), len(deep_columns(backbone)))
-    return FAST_FAMILIES | {"embedding": Family(columns, True, 0.25, evened=True)}
+    columns = deep_columns(backbone)
+    means, covariance = (
+        np.flatnonzero(np.isin(columns, names))
+        for names in (embedding.mean_names(backbone), embedding.covariance_names(backbone))
+    )
+    return FAST_FAMILIES | {
+        "embedding": Family(means, True, 0.1, evened=True),
+        "embedding_covariance": Family(covariance, False, 0.1, evened=True),
+    }

@@ -1,0 +1,23 @@
+import json
+
+import pytest
+
+from imgphyto import plankton
+from imgphyto.synthetic.plankton import CLASSES
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_a_stored_model_still_loads_and_predicts(fixtures, library, recipe):
+    scores = plankton.evaluate(library / "test", fixtures / f"models/plankton-{recipe}.model")
+    assert scores.accuracy >= 0.8
+
+
+def test_a_class_map_merges_classes_in_training_and_evaluation(tmp_path, library, cli):
+    table, model = tmp_path / "map.csv", tmp_path / "merged.model"
+    table.write_text(f"class,new_class\n{CLASSES[0]},merged\n{CLASSES[1]},merged\n")
+    options = ("--class-map", table, "--json")
+    trained = json.loads(cli("plankton", "train", library / "train", "-o", model, *options).out)
+    assert trained["classes"] == {"merged": 40} | dict.fromkeys(CLASSES[2:], 20)
+    done = cli("plankton", "evaluate", library / "test", "--model", model, *options)
+    scores = json.loads(done.out)
+    assert (scores["unknown_classes"], scores["accuracy"] > 0.8) == ([], True)
