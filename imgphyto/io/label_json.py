@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Iterator
 from functools import partial
+from operator import index
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def read_label_json(path: Path) -> list[Mark]:
     try:
         content = json.loads(text)
         return list(_labelme(content, path) if "shapes" in content else _coco(content))
-    except (KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
+    except (KeyError, IndexError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not a LabelMe or COCO file: {cause}.") from error
 
@@ -59,9 +60,10 @@ def _coco(content: dict[str, Any]) -> Iterator[Mark]:
         match item.get("segmentation"):
             case {"counts": counts, "size": [height, width]}:
                 runs = np.array(_unpack_runs(counts) if isinstance(counts, str) else counts, int)
-                if not runs.sum() == height * width <= MAX_MEGAPIXELS * 1e6 or runs.min() < 0:
+                is_whole = runs.sum(dtype=float) == height * width <= MAX_MEGAPIXELS * 1e6
+                if not (is_whole and runs.ndim == 1 and runs.min() >= 0 < height):
                     raise ValueError(f"a mask on {image['file_name']} does not fit its size")
-                yield mark("mask", np.zeros((1, 2)), mask=partial(_run_mask, runs, height))
+                yield mark("mask", np.zeros((1, 2)), mask=partial(_run_mask, runs, index(height)))
             case [list(), *_] as polygons:
                 yield from (mark("polygon", vertices(polygon)) for polygon in polygons)
             case _:
@@ -86,6 +88,8 @@ def _unpack_runs(text: str) -> list[int]:
     for code in (ord(character) - 48 for character in text):
         value |= (code & 31) << shift
         shift += 5
+        if shift > 60:
+            raise ValueError("a mask has a run longer than any photo")
         if not code & 32:
             value -= (1 << shift) if code & 16 else 0
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))

@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,8 +33,8 @@ def read_biigle_report(path: Path) -> list[Mark]:
                 for name in report.namelist()
                 if name.lower().endswith(".csv") and not is_stray(name)
             }
-    except zipfile.BadZipFile as error:
-        raise InputError(f"{path} is not a whole zip file. Download it again.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError) as error:
+        raise InputError(f"{path} is not a whole zip file ({error}). Download it again.") from error
     return [
         mark
         for name, content in tables.items()
@@ -55,7 +56,7 @@ def read_label_table(source: Table | bytes, *, name: str | None = None) -> list[
     for number, (photo, label, row) in enumerate(zip(photos, labels, rows, strict=True), 1):
         try:
             if pd.isna(photo) or pd.isna(label):
-                raise ValueError("the photo or the label is missing")
+                raise ValueError("the photo or the label is missing, or is a word such as NA")
             if outline := row_outline(row):
                 marks.append(Mark(photo, label, *outline, Frame(_biigle_size(row), as_stored)))
         except (ValueError, TypeError) as error:
@@ -102,10 +103,10 @@ def row_outline(row: Mapping[str, Any]) -> tuple[Shape, Floats] | None:
         return "ellipse", circle(x, y, row["radius"])
     if "width" in row and "height" in row and shape in ("", "rectangle", "box"):
         return "polygon", rectangle(x, y, x + row["width"], y + row["height"])
-    if shape in ("", "point"):
+    if shape == "point" or not (shape or "width" in row or "height" in row):
         return "point", vertices([x, y])
     raise ValueError(
-        f"{shape!r} is not a point, a circle with a radius, a rectangle with width and height, "
+        "the shape is not a point, a circle with a radius, a rectangle with width and height, "
         "or a polygon with points"
     )
 
@@ -129,4 +130,5 @@ def _listed_outline(shape: str, numbers: list[float]) -> tuple[Shape, Floats]:
 
 def _biigle_size(row: Mapping[str, Any]) -> tuple[float, float] | None:
     attributes = json.loads(row.get("attributes", "{}")) or {}
-    return (attributes["width"], attributes["height"]) if "height" in attributes else None
+    has_size = "width" in attributes and "height" in attributes
+    return (attributes["width"], attributes["height"]) if has_size else None

@@ -26,6 +26,8 @@ def read_design(table: pd.DataFrame, source: str) -> Reference:
     outlines = []
     for name, row, colour in zip(names, geometry_columns(table, source)[0], colours, strict=True):
         try:
+            if pd.isna(name):
+                raise ValueError("it has no name")
             outline = row_outline(row)
             if outline is None or outline[0] not in ("ellipse", "polygon"):
                 raise ValueError("it needs a radius, or a width and a height")

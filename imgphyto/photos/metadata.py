@@ -1,6 +1,7 @@
 """When each photo was taken, which subjects it shows, and how they were treated."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
@@ -53,7 +54,7 @@ def read_listing(
         listing["subject"] = pd.Series(dtype="str")
     if subjects is not None:
         listing = _with_subject_table(listing, subjects, notes)
-    return listing, notes
+    return listing, notes + _near_twins(listing)
 
 
 def with_dates(listing: pd.DataFrame, taken: Mapping[str, str | None]) -> tuple[pd.DataFrame, str]:
@@ -65,6 +66,18 @@ def with_dates(listing: pd.DataFrame, taken: Mapping[str, str | None]) -> tuple[
         return listing.assign(date=listing["date"].fillna(exif)), "date"
     counted = [column for column in _COUNTED_TIME if column in listing]
     return listing.assign(date=exif), [*counted, "date"][0]
+
+
+def _near_twins(listing: pd.DataFrame) -> list[str]:
+    """`Hot` and `hot` may be a slip, but `Aa` and `AA` are not, so they are only pointed out."""
+    notes = []
+    for column in listing.columns.intersection(["subject", "treatment"]):
+        names = listing[column].dropna().astype(str).drop_duplicates()
+        keys = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        if keys.duplicated().any():
+            first, second, *_ = names[keys == keys[keys.duplicated()].iloc[0]]
+            notes.append(f"{first!r} and {second!r} count as two {column}s. Is one misspelt?")
+    return notes
 
 
 def _from_table(
@@ -103,7 +116,7 @@ def _from_names(pattern: str, names: Sequence[str]) -> pd.DataFrame:
     expression = "".join(a + b for a, b in zip(literals, [*groups, ""], strict=True))
     rows = []
     for name in names:
-        stem = name.removesuffix(PurePosixPath(name).suffix)
+        stem = unicodedata.normalize("NFC", name.removesuffix(PurePosixPath(name).suffix))
         if found := re.fullmatch(f"(?:.*/)?{expression}", stem, re.I):
             pairs = list(zip(fields, found.groups(), strict=True))
             listed = [value for field, value in pairs if field == "subject"]

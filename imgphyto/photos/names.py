@@ -10,10 +10,7 @@ from imgphyto.io.photo_files import PhotoSource
 
 def match_names(written: Iterable[str], photos: Mapping[str, PhotoSource]) -> dict[str, list[str]]:
     """The photos that fit each written name best. More than one means that it is ambiguous."""
-    paths = {
-        name: _path(str(source) if isinstance(source, Path) and source.name in name else name)
-        for name, source in photos.items()
-    }
+    paths = {name: _full_path(name, source) for name, source in photos.items()}
     by_stem = defaultdict(list)
     for name, path in paths.items():
         by_stem[path.stem].append(name)
@@ -41,6 +38,12 @@ def match_names(written: Iterable[str], photos: Mapping[str, PhotoSource]) -> di
 def _shared_folders(first: PurePosixPath, second: PurePosixPath) -> int:
     pairs = list(zip(first.parts[-2::-1], second.parts[-2::-1], strict=False))
     return next((depth for depth, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
+def _full_path(name: str, source: PhotoSource) -> PurePosixPath:
+    """A photo that goes by its file's name is also known by the folders above it."""
+    is_own_name = isinstance(source, Path) and source.name == PurePosixPath(name).name
+    return _path(str(source) if is_own_name else name)
 
 
 def _path(name: str) -> PurePosixPath:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,9 @@ from numpy.typing import ArrayLike
 from imgphyto.records.reference import Flags, Floats
 
 Shape = Literal["point", "line", "polygon", "ellipse", "mask"]
+
+# Far past any photo in any tool's units, and near enough that no arithmetic overflows.
+_FARTHEST = 1e9
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class Frame:
 
     size: tuple[float, float] | None = None
     as_stored: bool | None = False
+
+    def __post_init__(self) -> None:
+        if self.size and not all(isinstance(n, Real) and 0 < n < _FARTHEST for n in self.size):
+            raise ValueError(f"{self.size} is not a photo's width and height")
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,15 @@ class Mark:
     frame: Frame = field(default_factory=Frame)
     mask: Callable[[], Flags] | None = None
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.photo, str) and isinstance(self.label, str)):
+            raise ValueError(f"the photo {self.photo!r} and the label {self.label!r} must be text")
+
 
 def vertices(numbers: ArrayLike) -> Floats:
     points = np.asarray(numbers, float).reshape(-1, 2)
-    if not (len(points) and np.isfinite(points).all()):
-        raise ValueError("a shape has no coordinates")
+    if not (len(points) and (np.abs(points) < _FARTHEST).all()):
+        raise ValueError("a shape has no coordinates, or impossible ones")
     return points
 
 
@@ -56,4 +68,4 @@ def ellipse(centre: ArrayLike, half_axes: ArrayLike) -> Floats:
 
 
 def circle(x: float, y: float, radius: float) -> Floats:
-    return ellipse([x, y], radius * np.eye(2))
+    return ellipse(vertices([x, y]), vertices([radius, 0, 0, radius]))

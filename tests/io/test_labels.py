@@ -88,6 +88,7 @@ def test_mask_values_are_named_by_a_legend(tmp_path):
         ("a.csv", "photo,label,x,y\na.jpg,b,1,2\na.jpg,b,3,\n", "row 2 below the header: x or y"),
         ("a.csv", "photo,label,x,y\na.jpg,,1,2\n", "the label is missing"),
         ("a.csv", "photo,label,x,y,shape\na.jpg,b,1,2,circle\n", "a circle with a radius"),
+        ("a.csv", "photo,label,x,y,width\na.jpg,b,1,2,9\n", "with width and height"),
         ("a.csv", "photo,x,y\na.jpg,1,2\n", "no column 'label'"),
         ("a.json", '{"images": []}', "it has no 'categories'"),
         ("a.json", '{"shapes": [', "not a LabelMe or COCO file"),

@@ -70,3 +70,19 @@ def test_names_match_across_tools_but_not_across_folders():
         "week1/1.jpg": ["1.jpg"],
         "week2/1.jpg": [],
     }
+
+
+def test_accents_match_however_they_are_stored():
+    typed, on_a_mac = "r\u00e9cif.jpg", "re\u0301cif.JPG"
+    assert match_names([typed], files(on_a_mac)) == {typed: [on_a_mac]}
+    assert listed([on_a_mac], pattern="{subject}")["subject"].tolist() == ["r\u00e9cif"]
+
+
+def test_a_photo_is_found_by_the_name_it_was_given():
+    assert match_names(["0_a.jpg"], {"0_a.jpg": Path("a.jpg")}) == {"0_a.jpg": ["0_a.jpg"]}
+
+
+def test_treatments_that_differ_only_in_case_are_pointed_out():
+    table = pd.DataFrame({"photo": ["a.jpg", "b.jpg"], "treatment": ["Hot", "hot"]})
+    _, notes = read_listing(files("a.jpg", "b.jpg"), table, None, None, None)
+    assert notes == ["'Hot' and 'hot' count as two treatments. Is one misspelt?"]
