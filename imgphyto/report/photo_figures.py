@@ -66,6 +66,7 @@ def _draw_group(axes: Axes, rows: pd.DataFrame, style: dict) -> None:
     starts = rows[rows["line"] != rows["line"].shift()].assign(value=np.nan)
     broken = pd.concat([starts, rows]).sort_index(kind="stable")
     faint = {"color": style["color"], "alpha": 0.3, "linewidth": 0.6, "markersize": 2}
+    faint |= {} if len(starts) < len(rows) else {"markersize": 7}
     is_large = len(rows) > _MOST_DRAWN_AS_VECTORS
     axes.plot(broken["time"], broken["value"], ".-", rasterized=is_large, **faint)
     means = rows.groupby("time")["value"].agg(["mean", "sem"])

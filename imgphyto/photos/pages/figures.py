@@ -110,7 +110,8 @@ def plot_correction(
             raise InputError(f"{written} is not one of the photos with a picture in {results}.")
         before, after = run.before_and_after(found[0], usable[found[0]], 3e5)
         columns.append([(before, found[0]), (after, run.flags[found[0]])])
-    return pictures_figure(list(zip(*columns, strict=True)), ["As taken", "Corrected"])
+    after_label = "Corrected" if run.specimens is None else "Corrected, with mask"
+    return pictures_figure(list(zip(*columns, strict=True)), ["As taken", after_label])
 
 
 def plot_reference(results: "Measurements | Corrections | str | Path") -> PaperFigure:

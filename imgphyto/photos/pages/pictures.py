@@ -69,7 +69,9 @@ class RunPictures:
         patches = self.patches[self.patches["photo"] == photo].dropna(subset="x")
         scale = picture.shape[1] / width
         centres = patches[["x", "y"]].to_numpy(float) * scale
-        radii = np.sqrt(patches["area_px"].to_numpy(float)) * scale / 3
+        sizes = np.sqrt(patches["area_px"].to_numpy(float)) * scale
+        # A ring inside a small patch would hide it, and rings around large ones would cross.
+        radii = sizes * np.where(sizes < 45, 0.7, 0.35)
         return with_rings(picture, centres, radii, patches["used"].to_numpy(bool))
 
     @cached_property

@@ -1,6 +1,7 @@
 """The pages of `measure`, `correct` and `evaluate`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from imgphyto.records.errors import InputError
 from imgphyto.records.reference import Rgb
 from imgphyto.report.embedding import cell_text, picture_uri
 from imgphyto.report.page import Block, Section, Widget, write_page
+from imgphyto.report.photo_drawing import CLASS_COLOURS
 
 if TYPE_CHECKING:
     from imgphyto.photos.assessment import PhotoEvaluation
@@ -91,8 +93,11 @@ def _trends(done: "Measurements", by: Sequence[str]) -> list[Block]:
     areas = done.subjects.dropna(subset="area_corrected_px").groupby("class")["area_corrected_px"]
     largest = areas.sum().nlargest(_MOST_CLASSES_PLOTTED).index
     blocks: list[Block] = []
+    if len(areas) > 1:
+        covers = done.photos.groupby("class")["cover"].agg(mean_cover="mean", highest_cover="max")
+        blocks.append(covers.sort_values("mean_cover", ascending=False).round(4).reset_index())
     for name in largest:
-        about = f"The class {name}. Each faint line is one subject."
+        about = f"The class {name}. Each faint line or dot is one subject."
         blocks += [about, plot_trends(done, by=by, class_name=name)]
     if len(largest) < len(areas):
         blocks.append(
@@ -130,7 +135,7 @@ def _pairs(
         caption += "" if run.specimens is None else ", with the mask tinted"
         pictures += [_picture(one, name, caption) | _link(run, name, page) for one in after]
         strips.append({"title": name, "pictures": pictures})
-    return Widget("photo_strips", strips)
+    return _strips(run, strips)
 
 
 def _timelines(run: RunPictures, page: Path) -> list[Block]:
@@ -159,7 +164,12 @@ def _timelines(run: RunPictures, page: Path) -> list[Block]:
     about = "Each subject keeps one scale, and those with a flagged photo come first."
     if len(views) < len(every):
         about += f" This shows {len(views):,} of {len(every):,} views; the folder overlays has all."
-    return [about, Widget("photo_strips", strips)]
+    return [about, _strips(run, strips)]
+
+
+def _strips(run: RunPictures, strips: list[dict[str, Any]]) -> Widget:
+    key = zip(dict.fromkeys(run.photos.get("class", ())), cycle(CLASS_COLOURS))
+    return Widget("photo_strips", {"strips": strips, "key": list(key)})
 
 
 def _caption(view: Any) -> str:

@@ -40,6 +40,9 @@ imgphyto.widget("photo_label", (root, data) => {
   const tools = ["Point", "Box", "Erase"].map((name) => button(name, () => choose(chosen, name)));
   const newClass = element("input", { type: "text", placeholder: "New class, then Enter" });
   const patchName = element("input", { type: "text", ariaLabel: "Name of the next patch" });
+  const patchHint = data.patches.length
+    ? "Where the reference was not found, mark two or more of its patches."
+    : "Click or box each patch, on one photo without glare.";
   const markPatches = button("Mark patches", () => choose(null));
   const saveLabels = button("Save labels", () => work.saveLabels(), "primary");
   const saveReference = button("Save reference", () => work.saveReference(), "primary");
@@ -164,9 +167,7 @@ imgphyto.widget("photo_label", (root, data) => {
     markPatches.ariaPressed = chosen === null;
     Object.assign(patchName, { hidden: chosen !== null, placeholder: `Next: ${nextPatch()}, or type a name` });
     const reference = work.referencePhoto;
-    referenceNote.textContent = reference
-      ? `${work.patchesOn(reference).length} patches on ${reference}`
-      : "Click or box each patch, on one photo without glare.";
+    referenceNote.textContent = reference ? `${work.patchesOn(reference).length} patches on ${reference}` : patchHint;
     [saveLabels.disabled, saveReference.disabled] = [!counts.size, !reference];
     savePositions.hidden = work.patched.length < (data.patches.length ? 1 : 2);
     status.textContent = work.unsaved.size ? `Not yet saved as a table: ${[...work.unsaved].join(", ")}.` : "";

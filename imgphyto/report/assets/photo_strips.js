@@ -1,7 +1,7 @@
-// Rows of small photos under headings. A picture is { uri, caption, flags, link }.
+// Rows of small photos under headings, below a key to the colours of their masks.
 "use strict";
 
-imgphyto.widget("photo_strips", (root, strips) => {
+imgphyto.widget("photo_strips", (root, { strips, key }) => {
   const { element } = imgphyto;
 
   function figure({ uri, caption, flags, link, photo }) {
@@ -15,6 +15,8 @@ imgphyto.widget("photo_strips", (root, strips) => {
     );
   }
 
+  const entries = key.flatMap(([name, colour]) => [element("i", { style: `background: ${colour}` }), name]);
+  if (key.length) root.append(element("p", { className: "key" }, "Masks:", ...entries));
   for (const { title, pictures } of strips) {
     const row = element("div", { className: "gallery" }, ...pictures.map(figure));
     root.append(element("div", { className: "strip" }, element("h3", {}, title), row));
