@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -30,7 +31,7 @@ from imgphyto.photos.shots import Shot
 PEAK_MEMORY = """
 import resource, sys
 from imgphyto import photos
-photos.measure(sys.argv[1], sys.argv[2], sys.argv[3], workers=1)
+photos.measure(sys.argv[1], sys.argv[2], sys.argv[3], report=False, workers=1)
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 """
 
@@ -72,10 +73,15 @@ def enlarged(name):
     return table.apply(lambda column: column * 3456 / 1008 if column.dtype == int else column)
 
 
+def measure_afresh(path, model, scratch):
+    """Into a new folder, since a second run would find its work done."""
+    photos.measure(path, model, tempfile.mkdtemp(dir=scratch), report=False, workers=1)
+
+
 def main(options):
     data = Path(os.environ["IMGPHYTO_DATA"]) / "photos" / "bleaching"
     with tempfile.TemporaryDirectory() as scratch, one_thread():
-        series, output = Path(scratch) / "series", Path(scratch) / "results"
+        series = Path(scratch) / "series"
         series.mkdir()
         path = full_size_series(data, series)
         shot = Shot(path.name, path)
@@ -83,8 +89,9 @@ def main(options):
             seconds(lambda: Image.open(path).load()), seconds(lambda: cv2.imread(str(path)))
         )
         print(f"Decoding: {decoding:.3f} s")
+        models = {}
         for recipe in ("fast", "paper"):
-            model = photos.train(
+            model = models[recipe] = photos.train(
                 series,
                 enlarged("labels.csv"),
                 recipe=recipe,
@@ -92,19 +99,24 @@ def main(options):
                 workers=1,
             )
             ours = seconds(lambda model=model: measure_photo(shot, model))
-            whole = seconds(lambda model=model: photos.measure(path, model, output, workers=1))
+            whole = seconds(partial(measure_afresh, path, model, scratch))
+            corrected = correct_photo(shot, model.standard)
+            masking = seconds(partial(model.mask, corrected))
             print(
-                f"{recipe}: {ours:.3f} s, {ours / decoding:.1f} x decoding; "
-                f"with mask, overlay and tables written {whole:.3f} s, {whole / decoding:.1f} x"
+                f"{recipe}: {ours:.3f} s, {ours / decoding:.1f} x decoding, "
+                f"of which segmenting {masking:.3f} s; "
+                f"with pictures and tables written {whole:.3f} s, {whole / decoding:.1f} x"
             )
         if "--literal" in options:
-            corrected, start = correct_photo(shot, model.standard), time.process_time()
+            start = time.process_time()
             slow = literal_mask(path, model, corrected)
-            literal, quick = time.process_time() - start, model.mask(corrected)[0] == 1
+            literal, quick = time.process_time() - start, model.mask(corrected).mask == 1
             iou = np.sum(slow & quick) / np.sum(slow | quick)
             print(f"SciPy: {literal:.0f} s, {literal / ours:.0f} x ours; mask IoU {iou:.4f}")
         if "--memory" in options:
-            print(f"Peak at 45 megapixels: {peak_megabytes(data, model, Path(scratch))} MB")
+            for recipe, model in models.items():
+                peak = peak_megabytes(data, model, Path(scratch))
+                print(f"{recipe} peaks at {peak} MB on 45 megapixels")
 
 
 def peak_megabytes(data, model, folder):
@@ -115,7 +127,7 @@ def peak_megabytes(data, model, folder):
     large = original.transpose(Image.Transpose.ROTATE_90).resize((7748, 5811))
     large.save(folder / "large.jpg", exif=exif, icc_profile=original.info["icc_profile"])
     model.save(folder / "model")
-    paths = [folder / "large.jpg", folder / "model", folder / "large"]
+    paths = [folder / "large.jpg", folder / "model", folder / model.standard.recipe]
     return int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *paths]))
 
 

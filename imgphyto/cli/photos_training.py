@@ -9,6 +9,7 @@ import typer
 from imgphyto import photos
 from imgphyto.cli.options import Json, Model, ModelOutput, Seed, Workers
 from imgphyto.cli.output import exit_if_skipped, print_evaluation, print_json, warn
+from imgphyto.cli.page_options import Page
 
 Photos = Annotated[list[Path], typer.Argument(metavar="PHOTOS...", help="Folders or files.")]
 Labels = Annotated[
@@ -32,7 +33,10 @@ def train(
     series: Photos,
     labels: Labels,
     output: ModelOutput,
-    recipe: Annotated[str, typer.Option(help="fast or paper.")] = "fast",
+    recipe: Annotated[str, typer.Option(help="fast, deep or paper.")] = "fast",
+    backbone: Annotated[
+        str | None, typer.Option(help="The deep recipe's network: a Hugging Face name or a folder.")
+    ] = None,
     reference: Reference = None,
     spacing_mm: Spacing = None,
     positions: Positions = None,
@@ -52,6 +56,7 @@ def train(
         labels,
         output,
         recipe=recipe,
+        backbone=backbone,
         reference=reference,
         spacing_mm=spacing_mm,
         positions=positions,
@@ -76,11 +81,14 @@ def evaluate(
     labels: Labels,
     model: Model,
     positions: Positions = None,
+    report: Page = None,
     workers: Workers = None,
     json: Json = False,
 ) -> None:
     """Score a model on the labels of photos that it was not trained on."""
-    scores = photos.evaluate(series, labels, model, positions=positions, workers=workers)
+    scores = photos.evaluate(
+        series, labels, model, positions=positions, report=report, workers=workers
+    )
     if json:
         print_json(scores.to_dict())
     else:

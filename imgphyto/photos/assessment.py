@@ -9,23 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from imgphyto.io.labels import Labels
+from imgphyto.io.labels import Labels, label_sources
 from imgphyto.io.masks import BACKGROUND
 from imgphyto.io.photo_files import Photos
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.photos.correction import correct_photo
-from imgphyto.photos.examples import fit_segmenter, labelled_pixels
+from imgphyto.photos.examples import labelled_pixels
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
+from imgphyto.photos.teaching import fit_segmenter
 from imgphyto.photos.training import examples_from, only_labelled
 from imgphyto.records.errors import InputError, Skipped
+from imgphyto.report.results import Report, Summarised, page_path
+from imgphyto.segment.colour_and_texture import TextureSegmenter
 
 _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class PhotoEvaluation(Evaluation):
+class PhotoEvaluation(Evaluation, Summarised):
     """Counts of labelled pixels. `left_out` are photos that the model was trained on."""
+
+    TITLE = "Photo evaluation"
 
     photos: list[str]
     left_out: list[str]
@@ -39,6 +44,11 @@ class PhotoEvaluation(Evaluation):
             "cross_validated": self.cross_validated,
             "skipped": [asdict(item) for item in self.skipped],
         }
+
+    def overview(self) -> list:
+        from imgphyto.photos.pages.summaries import evaluation_overview
+
+        return evaluation_overview(self)
 
 
 @dataclass(frozen=True)
@@ -56,12 +66,15 @@ def evaluate(
     model: str | Path | PhotoModel,
     *,
     positions: Labels | None = None,
+    report: Report = None,
     workers: int | None = None,
 ) -> PhotoEvaluation:
     """Compare masks with labels, on photos that the model was not trained on.
 
     If it was trained on all of them, each is scored by a segmenter trained anew without it.
+    `report` names a page to write.
     """
+    page = page_path(report, None, model, *label_sources(labels), positions)
     model = PhotoModel.load(model)
     shots, skipped = gather(photos, labels, positions)
     shots = only_labelled(shots, skipped)
@@ -73,7 +86,7 @@ def evaluate(
     if not counts:
         raise InputError(f"None of the labels can be used. {skipped[0].reason}")
     classes = sorted({name for pair in counts for name in pair})
-    return PhotoEvaluation(
+    scores = PhotoEvaluation(
         classes,
         np.array([[counts[true, predicted] for predicted in classes] for true in classes]),
         photos=[tally.name for tally in tallies if tally.counts is not None],
@@ -81,6 +94,11 @@ def evaluate(
         cross_validated=cross_validated,
         skipped=warn_of(skipped),
     )
+    if page:
+        from imgphyto.photos.pages.run_pages import write_evaluation_page
+
+        write_evaluation_page(page, scores)
+    return scores
 
 
 def _tallies(
@@ -103,7 +121,7 @@ def _tally(model: PhotoModel, stand_ins: Mapping[str, PhotoModel], shot: Shot) -
     fingerprint = corrected.photo.fingerprint
     if fingerprint in model.trained_on and fingerprint not in stand_ins:
         return _Tally(shot.name, None, [])
-    mask, _ = stand_ins.get(fingerprint, model).mask(corrected)
+    mask = stand_ins.get(fingerprint, model).mask(corrected).mask
     names = [BACKGROUND, *model.classes]
     marked, skipped = labelled_pixels(shot, corrected.photo)
     counts: Counter[tuple[str, str]] = Counter()
@@ -118,7 +136,8 @@ def _without_each(
     shots: Sequence[Shot], model: PhotoModel, workers: int | None
 ) -> dict[str, PhotoModel]:
     """For each photo's fingerprint, a model that was trained on the other folds."""
-    examples, _ = examples_from(shots, model.standard, workers)
+    grid = model.segmenter.grid if isinstance(model.segmenter, TextureSegmenter) else None
+    examples, _ = examples_from(shots, model.standard, grid, workers)
     fingerprints = list(dict.fromkeys(photo.fingerprint for photo in examples))
     if len(fingerprints) < 2:
         raise InputError(
@@ -129,6 +148,6 @@ def _without_each(
     for fold in range(min(_FOLDS, len(fingerprints))):
         held_out = fingerprints[fold::_FOLDS]
         rest = [photo for photo in examples if photo.fingerprint not in held_out]
-        segmenter = fit_segmenter(rest, model.scheme, model.standard, model.settings["seed"])
+        segmenter = fit_segmenter(rest, model.scheme, model.standard, grid, model.settings["seed"])
         stand_ins |= dict.fromkeys(held_out, replace(model, segmenter=segmenter))
     return stand_ins

@@ -24,7 +24,7 @@ from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Reference, Rgb
 from imgphyto.segment.specimens import COLOUR, RAW_COLOUR
 
-RECIPES = ("fast", "paper")
+RECIPES = ("fast", "deep", "paper")
 PATCH_COLUMNS = ["photo", "patch", "used", "x", "y", "area_px", *RAW_COLOUR, *COLOUR]
 # The median of this many photos, spread over a series, is as good as that of all.
 _SURVEYED = 40

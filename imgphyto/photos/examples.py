@@ -1,38 +1,44 @@
-"""Labelled colours from photos, and the segmenter that they teach."""
+"""The colours and textures under a photo's labels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from imgphyto.batch.runner import one_thread
-from imgphyto.correct.illumination import looks_like
 from imgphyto.correct.standard import Standard
 from imgphyto.io.photo_files import Photo
-from imgphyto.photos.classes import ClassScheme
 from imgphyto.photos.correction import correct_photo
-from imgphyto.photos.placement import marked_pixels
+from imgphyto.photos.placement import marked_pixels, sampling_step
 from imgphyto.photos.shots import Shot
 from imgphyto.records.errors import Skipped
 from imgphyto.records.reference import Floats, Rgb
-from imgphyto.segment.colour_prototypes import PrototypeSegmenter, median_colours
+from imgphyto.segment.cell_grid import CellGrid, values_at
+from imgphyto.segment.colour_prototypes import median_colours
 
-# A click stands for the pixels around it, out to the reach of the 11 x 11 median.
-_AROUND_A_POINT = np.mgrid[-4:5:2, -4:5:2].reshape(2, -1).T
+# A click stands for the pixels around it, out to the reach of the 11 x 11 median. Itself is first.
+_AROUND_A_POINT = np.roll(np.mgrid[-4:5:2, -4:5:2].reshape(2, -1).T, -12, axis=0)
 _MOST_PER_MARK = 500
-_SCENE_PER_PHOTO = 20_000
-_MOST_VECTORS = 200_000
+_SCENE_COLOURS, _SCENE_PLACES = 20_000, 200
+# An area gives texture examples by its size, at this many for a whole photo.
+_PLACES_A_PHOTO, _FEWEST_PER_AREA = 500, 4
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Median colours in random order, and the texture features at the first few of them."""
+
+    colours: Rgb
+    features: Floats
 
 
 @dataclass(frozen=True)
 class Examples:
-    """One photo's median colours: under each mark with its label, and across the whole `scene`."""
+    """One photo's samples: under each mark with its label, and across the whole `scene`."""
 
     fingerprint: str
     labels: list[str]
-    colours: list[Rgb]
-    scene: Rgb
+    marks: list[Sample]
+    scene: Sample
     skipped: list[Skipped]
 
 
@@ -51,55 +57,32 @@ def labelled_pixels(shot: Shot, photo: Photo) -> tuple[list[tuple[str, np.ndarra
     return [(mark.label, pixels) for mark, pixels in placed if len(pixels)], skipped
 
 
-def collect_examples(shot: Shot, standard: Standard) -> Examples:
+def collect_examples(shot: Shot, standard: Standard, grid: CellGrid | None) -> Examples:
     corrected = correct_photo(shot, standard)
     corrected.require_trust(shot.name)
     photo, zoom = corrected.photo, corrected.correction.zoom
     medians = cv2.resize(median_colours(corrected.pixels, zoom), photo.size)
+    cells = grid.describe(corrected.pixels, zoom) if grid else np.empty((2, 2, 0), np.float32)
+
+    def sample(pixels: np.ndarray, places: int) -> Sample:
+        x, y = pixels.clip(0, np.array(photo.size) - 1).T
+        features = values_at(cells, pixels[:places], photo.size)
+        return Sample(medians[y, x], features.astype(np.float16))
+
     marked, skipped = labelled_pixels(shot, photo)
-    colours = []
+    marks = []
     for _, pixels in marked:
         if len(pixels) == 1:
-            pixels = pixels + np.rint(_AROUND_A_POINT / zoom).astype(int)
-        x, y = _at_most(pixels, _MOST_PER_MARK).clip(0, np.array(photo.size) - 1).T
-        colours.append(medians[y, x])
-    scene = _at_most(medians.reshape(-1, 3), _SCENE_PER_PHOTO)
-    return Examples(photo.fingerprint, [label for label, _ in marked], colours, scene, skipped)
+            marks.append(sample(pixels + np.rint(_AROUND_A_POINT / zoom).astype(int), 1))
+        else:
+            share = len(pixels) * sampling_step(photo) ** 2 / np.prod(photo.size)
+            places = max(round(share * _PLACES_A_PHOTO), _FEWEST_PER_AREA)
+            marks.append(sample(at_most(pixels, _MOST_PER_MARK), places))
+    anywhere = np.random.default_rng(0).integers(photo.size, size=(_SCENE_COLOURS, 2))
+    labels = [label for label, _ in marked]
+    return Examples(photo.fingerprint, labels, marks, sample(anywhere, _SCENE_PLACES), skipped)
 
 
-def fit_segmenter(
-    photos: Sequence[Examples], scheme: ClassScheme, standard: Standard, seed: int
-) -> PrototypeSegmenter:
-    # Importing scikit-learn takes a second, which measuring should not pay.
-    from imgphyto.segment.prototype_classes import fit_fast, fit_paper
-
-    marks = [
-        (code, colours)
-        for photo in photos
-        for label, colours in zip(photo.labels, photo.colours, strict=True)
-        if (code := scheme.code(label)) is not None
-    ]
-    classes = np.concatenate([np.full(len(colours), code) for code, colours in marks])
-    colours = np.concatenate([colours for _, colours in marks]).astype(float)
-    scene = _at_most(np.concatenate([photo.scene for photo in photos]), _MOST_VECTORS).astype(float)
-    with one_thread():
-        if standard.recipe == "paper":
-            return fit_paper(colours, classes, scene, seed)
-        plain = _plain_background(scene, colours, classes, standard.background)
-        return fit_fast(colours, classes, scene, plain, seed)
-
-
-def _plain_background(
-    scene: Floats, colours: Floats, classes: np.ndarray, background: Floats | None
-) -> Floats:
-    """The background's colours are labels for free, unless a measured class looks just like it."""
-    if background is None:
-        return scene[:0]
-    alike = np.bincount(classes, looks_like(colours, background)) / np.bincount(classes).clip(1)
-    return scene[looks_like(scene, background) & (alike[1:] < 0.5).all()]
-
-
-def _at_most(rows: np.ndarray, count: int) -> np.ndarray:
-    if len(rows) <= count:
-        return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))]
+def at_most(rows: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` of the rows, in a random order that is the same every time."""
+    return rows[np.random.default_rng(0).choice(len(rows), min(count, len(rows)), replace=False)]

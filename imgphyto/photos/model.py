@@ -2,23 +2,38 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from imgphyto.correct.layout import covered_by
 from imgphyto.correct.standard import Standard
+from imgphyto.features.backbone import Backbone, require_extra
 from imgphyto.io.model_store import load_model, model_hash, save_model
+from imgphyto.learn.projection import Projection
 from imgphyto.photos.classes import ClassScheme
 from imgphyto.photos.correction import Corrected
 from imgphyto.records.errors import InputError, Skipped
-from imgphyto.records.reference import Patches, Reference, Rgb
+from imgphyto.records.reference import Patches, Reference
+from imgphyto.segment.cell_grid import CellGrid
+from imgphyto.segment.class_scores import ClassScores
+from imgphyto.segment.colour_and_texture import TextureSegmenter
 from imgphyto.segment.colour_prototypes import PrototypeSegmenter
 
+_PARTS = (Standard, Reference, Patches, ClassScheme, Skipped, PrototypeSegmenter)
+_TEXTURE_PARTS = (TextureSegmenter, CellGrid, Backbone, ClassScores, Projection)
 
-class Segmenter(Protocol):
-    def segment(self, photo: Rgb, zoom: float) -> np.ndarray:
-        """Each pixel's class as uint8: 0 for the background, then the model's classes in order."""
+
+class Segmentation(NamedTuple):
+    """Full-size uint8 images, and how many pixels the reference takes.
+
+    The `mask` is 0 for the background, then the model's classes in order. `confidence` is the
+    chance that a pixel's class is right, from 0 to 255. The paper's recipe has none.
+    """
+
+    mask: np.ndarray
+    confidence: np.ndarray | None
+    reference_px: int
 
 
 @dataclass(frozen=True)
@@ -27,7 +42,7 @@ class PhotoModel:
 
     standard: Standard
     scheme: ClassScheme
-    segmenter: Segmenter
+    segmenter: PrototypeSegmenter | TextureSegmenter
     trained_on: list[str]
     settings: dict[str, Any]
     skipped: list[Skipped]
@@ -36,10 +51,11 @@ class PhotoModel:
     def load(cls, source: "str | Path | PhotoModel") -> "PhotoModel":
         if isinstance(source, PhotoModel):
             return source
-        parts = (cls, Standard, Reference, Patches, ClassScheme, PrototypeSegmenter, Skipped)
-        model = load_model(source, kind="photos", types=parts)
+        model = load_model(source, kind="photos", types=(cls, *_PARTS, *_TEXTURE_PARTS))
         if not isinstance(model, cls) or vars(model).keys() != cls.__dataclass_fields__.keys():
             raise InputError(f"{source} is damaged: it holds no whole photo model.")
+        if model.standard.recipe == "deep":
+            require_extra()
         return model
 
     def save(self, path: str | Path) -> None:
@@ -53,14 +69,16 @@ class PhotoModel:
     def hash(self) -> str:
         return model_hash((self.standard, self.scheme, self.segmenter))
 
-    def mask(self, photo: Corrected) -> tuple[np.ndarray, int]:
-        """Each pixel's class, and how many pixels the reference takes. It is never a specimen."""
-        mask = self.segmenter.segment(photo.pixels, photo.correction.zoom)
+    def mask(self, photo: Corrected) -> Segmentation:
+        """Classify each pixel. The reference is never a specimen."""
+        mask, confidence = self.segmenter.segment(photo.pixels, photo.correction.zoom)
         if photo.light.sighting is None:
-            return mask, 0
+            return Segmentation(mask, confidence, 0)
         reference = covered_by(photo.light.sighting.patches, mask.shape)
         mask[reference] = 0
-        return mask, int(np.count_nonzero(reference))
+        if confidence is not None:
+            confidence[reference] = 255
+        return Segmentation(mask, confidence, int(np.count_nonzero(reference)))
 
     def __repr__(self) -> str:
         return f"<PhotoModel: recipe {self.standard.recipe}, classes {', '.join(self.classes)}>"

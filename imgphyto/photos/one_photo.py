@@ -32,10 +32,10 @@ class PhotoMeasures:
 
 
 def measure_photo(shot: Shot, model: PhotoModel, folder: RunFolder | None = None) -> PhotoMeasures:
-    """Correct, segment and measure. With a `folder`, also write the mask and the overlay."""
+    """Correct, segment and measure. With a `folder`, also write the pictures."""
     corrected = correct_photo(shot, model.standard)
     correction, sighting = corrected.correction, corrected.light.sighting
-    mask, reference_px = model.mask(corrected)
+    mask, confidence, reference_px = model.mask(corrected)
     specimens = measure_specimens(mask, corrected.photo.stored, corrected.pixels)
     if folder is not None:
         write_mask(mask, folder.picture("masks", shot.name, ".png"), PALETTE)
@@ -43,6 +43,11 @@ def measure_photo(shot: Shot, model: PhotoModel, folder: RunFolder | None = None
             corrected.pixels, mask, sighting.patches if sighting else None, correction.used
         )
         write_picture(overlay, folder.picture("overlays", shot.name, ".jpg"))
+        confidence_map = folder.picture("confidence", shot.name, ".jpg")
+        if confidence is None:
+            confidence_map.unlink(missing_ok=True)
+        else:
+            write_picture(confidence, confidence_map)
     return PhotoMeasures(
         shot.name,
         corrected.photo.taken,

@@ -29,10 +29,15 @@ def upright_points(mark: Mark, photo: Photo, points: Floats | None = None) -> Fl
     return photo.to_upright(points) if as_stored else points
 
 
+def sampling_step(photo: Photo) -> int:
+    """How many pixels apart `marked_pixels` samples an area."""
+    return -(-max(photo.size) // _GRID_SIDE)
+
+
 def marked_pixels(mark: Mark, photo: Photo) -> np.ndarray:
     """The (x, y) of the pixels under a mark. What lies outside the frame is cut off."""
     size = np.array(photo.size)
-    step = -(-max(photo.size) // _GRID_SIDE)
+    step = sampling_step(photo)
     if mark.mask is not None:
         inside = np.argwhere(mark.mask()[::step, ::step])[:, ::-1] * step
         points = upright_points(mark, photo, inside + mark.points)

@@ -6,18 +6,23 @@ from functools import partial
 from pathlib import Path
 
 from imgphyto.correct.standard import Standard
+from imgphyto.features.backbone import Backbone
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.labels import Labels, label_sources
 from imgphyto.io.photo_files import Photos
 from imgphyto.io.tables import Table
 from imgphyto.photos.classes import Names, class_scheme
 from imgphyto.photos.correction import learn_standard
-from imgphyto.photos.examples import Examples, collect_examples, fit_segmenter
+from imgphyto.photos.examples import Examples, collect_examples
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.references import load_reference
 from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
+from imgphyto.photos.teaching import fit_segmenter
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Reference
+from imgphyto.segment.cell_grid import CellGrid
+
+DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 
 def train(
@@ -26,6 +31,7 @@ def train(
     output: str | Path | None = None,
     *,
     recipe: str = "fast",
+    backbone: str | Path | Backbone | None = None,
     reference: Table | Reference | None = None,
     spacing_mm: float | None = None,
     positions: Labels | None = None,
@@ -38,24 +44,29 @@ def train(
 
     `positive` labels are fused into one class against the rest. Otherwise each label is a class,
     except those in `background` and any called background or other. The model is saved to `output`
-    if that is given.
+    if that is given. The deep recipe's `backbone` is a Hugging Face name or a folder.
     """
+    if backbone is not None and recipe != "deep":
+        raise InputError(f"Only the deep recipe has a backbone, and this is {recipe!r}.")
     shots, skipped = gather(photos, labels, positions)
     if output is not None:
         marks = (*label_sources(labels), reference, positions)
         refuse_overwriting_input(output, *marks, *(shot.source for shot in shots))
     labelled = only_labelled(shots, skipped)
     design = load_reference(reference, shots, spacing_mm)
+    network = Backbone.load(backbone or DEFAULT_BACKBONE) if recipe == "deep" else None
     standard, unreadable = learn_standard(shots, design, recipe, workers)
-    examples, unusable = examples_from(labelled, standard, workers)
+    grid = None if recipe == "paper" else CellGrid(standard.longer_side, network)
+    examples, unusable = examples_from(labelled, standard, grid, workers)
     counts = Counter(label for photo in examples for label in photo.labels)
     scheme = class_scheme(counts.elements(), positive, background)
+    settings = {"seed": seed, "labels": dict(sorted(counts.items()))}
     model = PhotoModel(
         standard,
         scheme,
-        fit_segmenter(examples, scheme, standard, seed),
+        fit_segmenter(examples, scheme, standard, grid, seed),
         trained_on=[photo.fingerprint for photo in examples],
-        settings={"seed": seed, "labels": dict(sorted(counts.items()))},
+        settings=settings | ({"backbone": network.name} if network else {}),
         skipped=warn_of(skipped + unreadable + unusable),
     )
     if output is not None:
@@ -71,11 +82,11 @@ def only_labelled(shots: Sequence[Shot], skipped: Sequence[Skipped]) -> list[Sho
 
 
 def examples_from(
-    shots: Sequence[Shot], standard: Standard, workers: int | None
+    shots: Sequence[Shot], standard: Standard, grid: CellGrid | None, workers: int | None
 ) -> tuple[list[Examples], list[Skipped]]:
     examples, skipped = [], []
     for result in over_shots(
-        partial(collect_examples, standard=standard), shots, "Reading labels", workers
+        partial(collect_examples, standard=standard, grid=grid), shots, "Reading labels", workers
     ):
         skipped += [result] if isinstance(result, Skipped) else result.skipped
         if isinstance(result, Examples) and result.labels:

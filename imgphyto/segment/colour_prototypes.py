@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from imgphyto.records.kernels import fast_kernel
-from imgphyto.records.reference import Floats, Rgb
+from imgphyto.records.reference import Rgb
 
 _MEDIAN_SIDE, _OPENING_SIDE = 11, 10
 _TILE = 128
@@ -15,33 +15,31 @@ _TILE = 128
 
 @dataclass(frozen=True)
 class PrototypeSegmenter:
-    """`colour @ metric` is compared with the `prototypes`. Class 0 is the background."""
+    """Each of the RGB `prototypes` stands for a class. Class 0 is the background."""
 
-    metric: Floats
     prototypes: np.ndarray
     prototype_classes: np.ndarray
-    exact_median: bool = False
 
-    def segment(self, photo: Rgb, zoom: float) -> np.ndarray:
-        """Each pixel's class, at full size. Windows are scaled to cover the same real size."""
-        medians = cv2.resize(median_colours(photo, zoom), photo.shape[1::-1])
-        classes, side = self._classify(medians), max(1, round(_OPENING_SIDE / zoom))
-        if self.exact_median:
-            found = cv2.erode(classes, np.ones((side // 2 + 1,) * 2, np.uint8))
-            _redo_medians(photo, found, round(_MEDIAN_SIDE / zoom) | 1, medians)
-            classes = self._classify(medians)
-        return open_classes(classes, side)
+    def segment(self, photo: Rgb, zoom: float) -> tuple[np.ndarray, None]:
+        """Each pixel's class, and no confidence. Windows are scaled to cover the same real size."""
+        medians, side = (
+            cv2.resize(median_colours(photo, zoom), photo.shape[1::-1]),
+            opening_side(zoom),
+        )
+        # The chosen cells are scattered, so a median that is one level off would change the mask.
+        found = cv2.erode(self._classify(medians), np.ones((side // 2 + 1,) * 2, np.uint8))
+        _redo_medians(photo, found, round(_MEDIAN_SIDE / zoom) | 1, medians)
+        return open_classes(self._classify(medians), side), None
 
     def _classify(self, colours: Rgb) -> np.ndarray:
         classes = np.empty(colours.shape[:2], np.uint8)
-        _nearest_class(
-            colours,
-            self.metric.astype(np.float32),
-            np.ascontiguousarray(self.prototypes.T, np.float32),
-            self.prototype_classes.astype(np.uint8),
-            classes,
-        )
+        channels = np.ascontiguousarray(self.prototypes.T, np.float32)
+        _nearest_class(colours, channels, self.prototype_classes.astype(np.uint8), classes)
         return classes
+
+
+def opening_side(zoom: float) -> int:
+    return max(1, round(_OPENING_SIDE / zoom))
 
 
 def median_colours(photo: Rgb, zoom: float) -> Rgb:
@@ -91,9 +89,7 @@ def _commonest_nearby(classes: np.ndarray, side: int) -> np.ndarray:
 
 
 @fast_kernel
-def _nearest_class(
-    photo: Rgb, metric: np.ndarray, channels: np.ndarray, classes: np.ndarray, out: np.ndarray
-) -> None:
+def _nearest_class(photo: Rgb, channels: np.ndarray, classes: np.ndarray, out: np.ndarray) -> None:
     """Search once for each colour that occurs, and remember the answer, plus one, in a table."""
     known = np.zeros(1 << 24, np.uint8)
     distances = np.empty(len(classes), np.float32)
@@ -105,7 +101,7 @@ def _nearest_class(
             if not known[key]:
                 distances[:] = 0
                 for axis in range(3):
-                    place = red * metric[0, axis] + green * metric[1, axis] + blue * metric[2, axis]
+                    place = np.float32(photo[y, x, axis])
                     for i in range(len(classes)):
                         distances[i] += (channels[axis, i] - place) ** 2
                 # Positive floats sort like their bits. With the class in the lowest byte, a plain

@@ -78,9 +78,9 @@ def test_each_way_to_give_a_real_size(options):
 
 
 def test_a_single_card_is_a_reference():
-    assert areas(train(reference=CLICKS[:1], spacing_mm=16), "area_mm2")["live"] == approx(
-        256, rel=0.05
-    )
+    other_strips = CLICKS[1:].drop(columns="patch").assign(label="background")
+    model = train(pd.concat([POINTS, other_strips]), reference=CLICKS[:1], spacing_mm=16)
+    assert areas(model, "area_mm2")["live"] == approx(256, rel=0.05)
 
 
 def test_labels_off_the_photos_are_reported_and_the_rest_used():
@@ -128,6 +128,12 @@ def test_evaluation_leaves_out_trained_photos_and_counts_errors():
     assert rates[["recall", "precision", "false_positive_rate"]].tolist() == approx([2 / 3, 1, 0])
 
 
+def test_evaluation_writes_a_page(tmp_path):
+    page = tmp_path / "scores.html"
+    photos.evaluate(SCENES, POINTS.assign(photo="b.png"), train(), report=page, workers=1)
+    assert "100.0%" in page.read_text(encoding="utf-8")
+
+
 def test_evaluation_on_trained_photos_is_cross_validated():
     # The two photos contradict each other, so only a model that saw a photo could get it right.
     swapped = POINTS.assign(photo="b.png", label=["dead", "Stressed", "live", "background"])
@@ -152,3 +158,8 @@ def test_correction_alone_brings_photos_to_one_light(tmp_path):
         LIVE, abs=3
     )
     assert not (tmp_path / "corrected" / "bare.png").exists()
+
+
+def test_a_stored_paper_model_still_loads_and_measures(fixtures):
+    stored = photos.PhotoModel.load(fixtures / "models" / "photos-paper.model")
+    assert 0.5 * 6400 < areas(stored)["live"] < 1.05 * 6400

@@ -5,11 +5,10 @@ from scipy import ndimage
 from scipy.cluster.vq import vq
 
 from imgphyto.segment.colour_prototypes import PrototypeSegmenter, open_classes
-from imgphyto.segment.prototype_classes import by_ranking, by_vote
+from imgphyto.segment.prototype_classes import by_ranking
 
 
-@pytest.mark.parametrize(("exact", "least_iou"), [(False, 0.98), (True, 0.999)])
-def test_the_mask_is_that_of_the_recipe_written_literally(exact, least_iou):
+def test_the_mask_is_that_of_the_recipe_written_literally():
     random = np.random.default_rng(0)
     photo = cv2.resize(random.integers(0, 256, (3, 4, 3), np.uint8), (320, 240))
     photo = (photo + random.normal(0, 4, photo.shape)).clip(0, 255).astype(np.uint8)
@@ -18,10 +17,10 @@ def test_the_mask_is_that_of_the_recipe_written_literally(exact, least_iou):
     medians = ndimage.median_filter(photo, (11, 11, 1)).reshape(-1, 3).astype(float)
     literal = classes[vq(medians, prototypes)[0]].reshape(240, 320)
     literal = ndimage.binary_opening(literal, np.ones((10, 10)))
-    ours = PrototypeSegmenter(np.eye(3), prototypes, classes, exact).segment(photo, 1) == 1
+    ours = PrototypeSegmenter(prototypes, classes).segment(photo, 1)[0] == 1
     # OpenCV and SciPy continue a photo past its frame in different ways.
     ours, literal = ours[15:-15, 15:-15], literal[15:-15, 15:-15]
-    assert (ours & literal).sum() / (ours | literal).sum() > least_iou
+    assert (ours & literal).sum() / (ours | literal).sum() > 0.999
 
 
 @pytest.mark.parametrize("side", [3, 10])
@@ -49,8 +48,3 @@ def test_ranking_takes_the_purest_prototypes_up_to_80_percent():
     labelled = np.repeat(prototypes, [5, 2, 2, 1], axis=0)
     scene = np.repeat(prototypes, [50, 10, 1000, 20], axis=0)
     assert by_ranking(prototypes, labelled, np.ones(10, int), scene).tolist() == [1, 1, 0, 1]
-
-
-def test_voting_fills_the_margin_around_a_label_and_no_more():
-    prototypes = greys(10, 70, 100, 140, 160, 200)
-    assert by_vote(prototypes, greys(100, 200), np.array([1, 0])).tolist() == [0, 1, 1, 1, 0, 0]
