@@ -21,7 +21,6 @@ from imgphyto.photos.teaching import fit_segmenter
 from imgphyto.photos.training import examples_from, only_labelled
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.report.results import Report, Summarised, page_path
-from imgphyto.segment.colour_and_texture import TextureSegmenter
 
 _FOLDS = 5
 
@@ -136,7 +135,7 @@ def _without_each(
     shots: Sequence[Shot], model: PhotoModel, workers: int | None
 ) -> dict[str, PhotoModel]:
     """For each photo's fingerprint, a model that was trained on the other folds."""
-    grid = model.segmenter.grid if isinstance(model.segmenter, TextureSegmenter) else None
+    grid = model.grid
     examples, _ = examples_from(shots, model.standard, grid, workers)
     fingerprints = list(dict.fromkeys(photo.fingerprint for photo in examples))
     if len(fingerprints) < 2:

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 
 from imgphyto.correct.standard import Standard
+from imgphyto.features.cell_grid import CellGrid, values_at
 from imgphyto.io.photo_files import Photo
 from imgphyto.photos.correction import correct_photo
 from imgphyto.photos.placement import marked_pixels, sampling_step
 from imgphyto.photos.shots import Shot
 from imgphyto.records.errors import Skipped
 from imgphyto.records.reference import Floats, Rgb
-from imgphyto.segment.cell_grid import CellGrid, values_at
 from imgphyto.segment.colour_prototypes import median_colours
 
 # A click stands for the pixels around it, out to the reach of the 11 x 11 median. Itself is first.

@@ -9,13 +9,13 @@ import numpy as np
 from imgphyto.correct.layout import covered_by
 from imgphyto.correct.standard import Standard
 from imgphyto.features.backbone import Backbone, require_extra
+from imgphyto.features.cell_grid import CellGrid
 from imgphyto.io.model_store import load_model, model_hash, save_model
 from imgphyto.learn.projection import Projection
 from imgphyto.photos.classes import ClassScheme
 from imgphyto.photos.correction import Corrected
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Patches, Reference
-from imgphyto.segment.cell_grid import CellGrid
 from imgphyto.segment.class_scores import ClassScores
 from imgphyto.segment.colour_and_texture import TextureSegmenter
 from imgphyto.segment.colour_prototypes import PrototypeSegmenter
@@ -38,10 +38,14 @@ class Segmentation(NamedTuple):
 
 @dataclass(frozen=True)
 class PhotoModel:
-    """`trained_on` has a fingerprint of each labelled photo; `skipped` what training left out."""
+    """`trained_on` has a fingerprint of each labelled photo; `skipped` what training left out.
+
+    The `grid` describes texture for the segmenter. The paper's recipe has none.
+    """
 
     standard: Standard
     scheme: ClassScheme
+    grid: CellGrid | None
     segmenter: PrototypeSegmenter | TextureSegmenter
     trained_on: list[str]
     settings: dict[str, Any]
@@ -67,11 +71,17 @@ class PhotoModel:
 
     @property
     def hash(self) -> str:
-        return model_hash((self.standard, self.scheme, self.segmenter))
+        return model_hash((self.standard, self.scheme, self.grid, self.segmenter))
 
     def mask(self, photo: Corrected) -> Segmentation:
         """Classify each pixel. The reference is never a specimen."""
-        mask, confidence = self.segmenter.segment(photo.pixels, photo.correction.zoom)
+        pixels, zoom = photo.pixels, photo.correction.zoom
+        if isinstance(self.segmenter, PrototypeSegmenter):
+            mask, confidence = self.segmenter.segment(pixels, zoom), None
+        else:
+            assert self.grid is not None
+            features = self.grid.describe(pixels, zoom)
+            mask, confidence = self.segmenter.segment(pixels, zoom, features)
         if photo.light.sighting is None:
             return Segmentation(mask, confidence, 0)
         reference = covered_by(photo.light.sighting.patches, mask.shape)

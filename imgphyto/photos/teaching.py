@@ -7,11 +7,11 @@ import numpy as np
 from imgphyto.batch.runner import one_thread
 from imgphyto.correct.illumination import looks_like
 from imgphyto.correct.standard import Standard
+from imgphyto.features.cell_grid import CellGrid
 from imgphyto.learn.kernel_training import balanced_sample
 from imgphyto.photos.classes import ClassScheme
 from imgphyto.photos.examples import Examples, Sample, at_most
 from imgphyto.records.reference import Floats
-from imgphyto.segment.cell_grid import CellGrid
 from imgphyto.segment.colour_and_texture import TextureSegmenter
 from imgphyto.segment.colour_prototypes import PrototypeSegmenter
 from imgphyto.segment.prototype_classes import fit_paper
@@ -51,7 +51,7 @@ def fit_segmenter(
         labelled = labelled.take(balanced_sample(labelled.classes, _MOST_PLACES))
         presumed = _presumed_background(anywhere, labelled, standard.background)
         scene = at_most(anywhere.features, _MOST_SCENE_PLACES)
-        return fit_texture_segmenter(grid, labelled, presumed, scene)
+        return fit_texture_segmenter(labelled, presumed, scene, grid.families, bool(grid.backbone))
 
 
 def _places(samples: Sequence[tuple[int, int, Sample]], random: np.random.Generator) -> Places:

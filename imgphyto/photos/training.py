@@ -7,6 +7,7 @@ from pathlib import Path
 
 from imgphyto.correct.standard import Standard
 from imgphyto.features.backbone import Backbone
+from imgphyto.features.cell_grid import CellGrid
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.labels import Labels, label_sources
 from imgphyto.io.photo_files import Photos
@@ -20,7 +21,6 @@ from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
 from imgphyto.photos.teaching import fit_segmenter
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Reference
-from imgphyto.segment.cell_grid import CellGrid
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 
@@ -64,6 +64,7 @@ def train(
     model = PhotoModel(
         standard,
         scheme,
+        grid,
         fit_segmenter(examples, scheme, standard, grid, seed),
         trained_on=[photo.fingerprint for photo in examples],
         settings=settings | ({"backbone": network.name} if network else {}),

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from imgphyto.features.surroundings import Grid
 from imgphyto.learn.projection import Projection, project
 from imgphyto.records.kernels import fast_kernel
 from imgphyto.records.reference import Floats, Rgb
-from imgphyto.segment.cell_grid import CellGrid, resized
 from imgphyto.segment.class_scores import ClassScores
 from imgphyto.segment.colour_prototypes import median_colours, open_classes, opening_side
 
@@ -29,7 +27,6 @@ class TextureSegmenter:
     `colour @ metric` has unit spread within a class; `colour_scale` times that suits the kernel.
     """
 
-    grid: CellGrid
     codes: np.ndarray
     metric: Floats
     colour_scale: float
@@ -39,10 +36,13 @@ class TextureSegmenter:
     colour_share: float
     confidence: np.ndarray
 
-    def segment(self, photo: Rgb, zoom: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's class, and the chance that it is right, from 0 to 255."""
+    def segment(self, photo: Rgb, zoom: float, features: Floats) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's class, and the chance that it is right, from 0 to 255.
+
+        `features` are (rows, columns, features), on a grid that covers the photo.
+        """
         medians = median_colours(photo, zoom)
-        coarse = (1 - self.colour_share) * self._texture_scores(photo, zoom, medians)
+        coarse = (1 - self.colour_share) * self._texture_scores(features, medians)
         medians = cv2.resize(medians, photo.shape[1::-1])
         colours, places = _colours_in(medians)
         fine = self.by_colour(self.colour_scale * colours @ self.metric)
@@ -53,12 +53,12 @@ class TextureSegmenter:
         confidence[mask != classes] = self.confidence[0]
         return mask, confidence
 
-    def _texture_scores(self, photo: Rgb, zoom: float, medians: Rgb) -> Grid:
-        features = self.grid.describe(photo, zoom)
+    def _texture_scores(self, features: Floats, medians: Rgb) -> Floats:
         scores = self.by_texture(project(self.projections, features.reshape(-1, features.shape[2])))
         scores = scores.reshape(*features.shape[:2], -1)
         cells = np.array(features.shape[1::-1])
-        guide = resized(medians, cells * _PARTS) @ (self.metric / _SIGMA_COLOUR)
+        parts = cv2.resize(cv2.resize(medians, 2 * _PARTS * cells), _PARTS * cells)
+        guide = parts @ (self.metric / _SIGMA_COLOUR)
         return _follow_edges(scores, cv2.resize(guide, cells), guide)
 
 
@@ -92,7 +92,7 @@ def _colours_in(photo: Rgb) -> tuple[Floats, np.ndarray]:
 
 
 @fast_kernel
-def _follow_edges(scores: Grid, colours: Grid, guide: Grid) -> Grid:
+def _follow_edges(scores: Floats, colours: Floats, guide: Floats) -> Floats:
     """Joint bilateral upsampling (Kopf et al. 2007), which plain OpenCV lacks."""
     rows, columns, classes = scores.shape
     out = np.zeros((guide.shape[0], guide.shape[1], classes), np.float32)
@@ -123,7 +123,7 @@ def _decide(
     photo: Rgb,
     places: np.ndarray,
     fine: Floats,
-    coarse: Grid,
+    coarse: Floats,
     codes: np.ndarray,
     by_lead: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -20,8 +20,8 @@ class PrototypeSegmenter:
     prototypes: np.ndarray
     prototype_classes: np.ndarray
 
-    def segment(self, photo: Rgb, zoom: float) -> tuple[np.ndarray, None]:
-        """Each pixel's class, and no confidence. Windows are scaled to cover the same real size."""
+    def segment(self, photo: Rgb, zoom: float) -> np.ndarray:
+        """Each pixel's class, at full size. Windows are scaled to cover the same real size."""
         medians, side = (
             cv2.resize(median_colours(photo, zoom), photo.shape[1::-1]),
             opening_side(zoom),
@@ -29,7 +29,7 @@ class PrototypeSegmenter:
         # The chosen cells are scattered, so a median that is one level off would change the mask.
         found = cv2.erode(self._classify(medians), np.ones((side // 2 + 1,) * 2, np.uint8))
         _redo_medians(photo, found, round(_MEDIAN_SIDE / zoom) | 1, medians)
-        return open_classes(self._classify(medians), side), None
+        return open_classes(self._classify(medians), side)
 
     def _classify(self, colours: Rgb) -> np.ndarray:
         classes = np.empty(colours.shape[:2], np.uint8)

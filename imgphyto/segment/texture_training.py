@@ -8,7 +8,6 @@ from scipy import optimize, special
 from imgphyto.learn.kernel_training import balanced_sample
 from imgphyto.learn.projection import Projection, project
 from imgphyto.records.reference import Floats
-from imgphyto.segment.cell_grid import CellGrid
 from imgphyto.segment.class_scores import fit_scores
 from imgphyto.segment.colour_and_texture import LEAD_STEPS, TextureSegmenter, unknown_as_background
 
@@ -45,11 +44,12 @@ class Places:
 
 
 def fit_texture_segmenter(
-    grid: CellGrid, labelled: Places, presumed: Places, scene: Floats
+    labelled: Places, presumed: Places, scene: Floats, families: np.ndarray, has_backbone: bool
 ) -> TextureSegmenter:
     """Fit both opinions, and weigh them by the labels of held-out photos.
 
-    `presumed` places are learnt from but never scored. `scene` holds features from anywhere.
+    `presumed` places are learnt from but never scored. `scene` holds features from anywhere, and
+    `families` names the family of each feature.
     """
     pairs = zip(vars(labelled).values(), vars(presumed).values(), strict=True)
     places = Places(*map(np.concatenate, pairs))
@@ -69,10 +69,10 @@ def fit_texture_segmenter(
         scale * colours, targets.repeat(draws, 0), folds.repeat(draws), centres, _COLOUR_RIDGE
     )
 
-    projections = _fit_projections(grid.families, places.features, scene)
+    projections = _fit_projections(families, places.features, scene)
     textures = project(projections, places.features)
     centres = textures[
-        balanced_sample(classes, _CENTRES_WITH_BACKBONE if grid.backbone else _CENTRES)
+        balanced_sample(classes, _CENTRES_WITH_BACKBONE if has_backbone else _CENTRES)
     ]
     by_texture, texture_scores = fit_scores(textures, targets, folds, centres, _TEXTURE_RIDGE)
 
@@ -84,7 +84,6 @@ def fit_texture_segmenter(
     share = _colour_share(fine, coarse, targets[scored])
     confidence = _confidence_by_lead(share * fine + (1 - share) * coarse, classes[scored])
     return TextureSegmenter(
-        grid,
         codes.astype(np.uint8),
         metric,
         scale,

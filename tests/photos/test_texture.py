@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from pytest import approx
 from scipy import ndimage
 
 from imgphyto import photos

@@ -3,7 +3,7 @@ from pytest import approx
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from imgphyto.segment.cell_grid import values_at
+from imgphyto.features.cell_grid import values_at
 from imgphyto.segment.class_scores import fit_scores
 
 

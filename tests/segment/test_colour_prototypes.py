@@ -17,7 +17,7 @@ def test_the_mask_is_that_of_the_recipe_written_literally():
     medians = ndimage.median_filter(photo, (11, 11, 1)).reshape(-1, 3).astype(float)
     literal = classes[vq(medians, prototypes)[0]].reshape(240, 320)
     literal = ndimage.binary_opening(literal, np.ones((10, 10)))
-    ours = PrototypeSegmenter(prototypes, classes).segment(photo, 1)[0] == 1
+    ours = PrototypeSegmenter(prototypes, classes).segment(photo, 1) == 1
     # OpenCV and SciPy continue a photo past its frame in different ways.
     ours, literal = ours[15:-15, 15:-15], literal[15:-15, 15:-15]
     assert (ours & literal).sum() / (ours | literal).sum() > 0.999

@@ -36,16 +36,16 @@ class CellGrid:
         per_px = min(zoom / self.longer_side, _MOST_ZOOM / sides.max()) * _CELLS
         cells = np.rint(sides * per_px).astype(int).clip(_FEWEST_CELLS)
         cell_px, tokens_a_cell = (16, 1.5) if self.longer_side >= _LARGE_PX else (8, 1)
-        features = surroundings(resized(photo, cells * cell_px), cell_px)
+        features = surroundings(_resized(photo, cells * cell_px), cell_px)
         if self.backbone is None:
             return features
         tokens = np.rint(cells * tokens_a_cell).astype(int)
-        seen = resized(photo, tokens * patch_embedding.token_px(self.backbone))
+        seen = _resized(photo, tokens * patch_embedding.token_px(self.backbone))
         embedding = patch_embedding.embed_cells(self.backbone, seen, (cells[0], cells[1]))
         return np.dstack([features, embedding])
 
 
-def resized(photo: Rgb, size: np.ndarray) -> Rgb:
+def _resized(photo: Rgb, size: np.ndarray) -> Rgb:
     """Shrink by the same steps whatever the ratio, so that fine texture keeps its strength."""
     while (np.array(photo.shape[1::-1]) >= 4 * size).all():
         photo = cv2.resize(photo, (photo.shape[1] // 2, photo.shape[0] // 2))
