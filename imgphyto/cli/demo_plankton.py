@@ -15,7 +15,13 @@ def run(folder: Path, *, workers: int | None) -> None:
     rng = np.random.default_rng(0)
     train = write_class_folders(folder / "train", _TRAINED_PER_CLASS, rng)
     test = write_class_folders(folder / "test", _TESTED_PER_CLASS, rng)
-    model = plankton.train(train, folder / "plankton.model", workers=workers)
+    model = plankton.train(
+        train,
+        folder / "plankton.model",
+        report=folder / "training.html",
+        pixels_per_um=demo_bloom.PIXELS_PER_UM,
+        workers=workers,
+    )
     print(f"Trained on {len(model.held_out.ids)} synthetic images of {', '.join(model.classes)}")
     scores = plankton.evaluate(
         test,

@@ -9,6 +9,7 @@ import typer
 from imgphyto import plankton
 from imgphyto.cli.options import Json, Model, ModelOutput, Seed, TableOutput, Workers
 from imgphyto.cli.output import exit_if_skipped, print_evaluation, print_json, print_table, warn
+from imgphyto.cli.page_options import Page, PixelsPerUm
 from imgphyto.records.errors import Skipped
 
 Labelled = Annotated[
@@ -39,6 +40,8 @@ def train(
     ] = None,
     threshold: Threshold = None,
     seed: Seed = 0,
+    report: Page = None,
+    pixels_per_um: PixelsPerUm = None,
     workers: Workers = None,
     json: Json = False,
 ) -> None:
@@ -53,6 +56,8 @@ def train(
         precision=precision,
         threshold=threshold,
         seed=seed,
+        report=report,
+        pixels_per_um=pixels_per_um,
         workers=workers,
     )
     held_out = model.held_out
@@ -75,21 +80,29 @@ def evaluate(
     model: Model,
     labels: Labels = None,
     class_map: Renames = None,
+    report: Page = None,
+    pixels_per_um: PixelsPerUm = None,
     workers: Workers = None,
     json: Json = False,
 ) -> None:
     """Score a model on labelled images that it was not trained on."""
-    scores = plankton.evaluate(labelled, model, labels=labels, class_map=class_map, workers=workers)
+    scores = plankton.evaluate(
+        labelled,
+        model,
+        labels=labels,
+        class_map=class_map,
+        report=report,
+        pixels_per_um=pixels_per_um,
+        workers=workers,
+    )
     if json:
         print_json(scores.to_dict())
     else:
         print_evaluation(scores)
         print(f"\nCalibration error {scores.calibration_error:.3f}")
         print_table("Effect of the threshold", scores.threshold_effect)
-    if scores.unknown_classes:
-        warn(f"Not in the model, so counted as errors: {', '.join(scores.unknown_classes)}.")
-    if scores.seen_in_training:
-        warn(f"{scores.seen_in_training:,} images have the id of a training image.")
+    for note in scores.notes:
+        warn(note)
     exit_if_skipped(scores.skipped)
 
 

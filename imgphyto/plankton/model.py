@@ -17,6 +17,7 @@ from imgphyto.learn.quantile_scaling import QuantileScaling
 from imgphyto.plankton.catalogue import FEATURE_VERSION
 from imgphyto.plankton.measuring import Measurer
 from imgphyto.records.errors import InputError
+from imgphyto.report.results import Summarised
 
 UNCLASSIFIED = "unclassified"
 
@@ -41,8 +42,10 @@ _STORED_TYPES = (
 
 
 @dataclass(frozen=True)
-class PlanktonModel:
+class PlanktonModel(Summarised):
     """`columns` are the features that it reads; `thresholds` has one probability a class."""
+
+    TITLE = "Plankton model"
 
     recipe: str
     feature_version: int
@@ -85,6 +88,11 @@ class PlanktonModel:
         if isinstance(self.classifier, KernelClassifier):
             return self.classifier.predict(projected)
         return self.classifier.probabilities(projected), np.full(len(values), np.nan)
+
+    def overview(self) -> list:
+        from imgphyto.plankton.pages.summaries import model_overview
+
+        return model_overview(self)
 
     def __repr__(self) -> str:
         return (

@@ -15,6 +15,7 @@ from imgphyto.plankton.batches import over_images, warn_of
 from imgphyto.plankton.catalogue import FEATURE_VERSION, PAPER_NAMES
 from imgphyto.plankton.class_map import ClassMapSource
 from imgphyto.plankton.classification import with_threshold
+from imgphyto.plankton.counting.pooling import check_scale
 from imgphyto.plankton.deep_recipe import DEFAULT_BACKBONE, deep_columns, deep_families
 from imgphyto.plankton.discovery import Inputs, as_list
 from imgphyto.plankton.fast_recipe import FAST_COLUMNS, FAST_FAMILIES, fit_families
@@ -24,6 +25,7 @@ from imgphyto.plankton.model import HeldOut, PlanktonModel
 from imgphyto.plankton.paper_recipe import fit_paper
 from imgphyto.plankton.sources import bin_of
 from imgphyto.records.errors import InputError, Skipped
+from imgphyto.report.results import Report, page_path
 
 RECIPES = ("fast", "deep", "paper")
 _PAPER_THRESHOLD, _DEFAULT_PRECISION = 0.65, 0.9
@@ -42,6 +44,8 @@ def train(
     precision: float | None = None,
     threshold: float | None = None,
     seed: int = 0,
+    report: Report = None,
+    pixels_per_um: float | None = None,
     workers: int | None = None,
 ) -> PlanktonModel:
     """Train on a folder per class, or on any input with `labels`, and save to `output` if given.
@@ -49,7 +53,8 @@ def train(
     `labels` is a table of id and class, or one class for each array, and `class_map` merges or
     renames classes. `backbone` is the `deep` recipe's network, by hub name or folder. Each class
     gets the threshold that gives it `precision` in cross-validation, or all get the one
-    `threshold`. Images that could not be used are listed in `settings["skipped"]`.
+    `threshold`. Images that could not be used are listed in `settings["skipped"]`. `report` names a
+    page to write, whose scale bars are in µm if `pixels_per_um` is given.
     """
     if recipe not in RECIPES:
         raise InputError(f"There is no recipe {recipe!r}. Choose from {', '.join(RECIPES)}.")
@@ -57,7 +62,8 @@ def train(
         raise InputError(f"The {recipe} recipe has no backbone. Choose the deep recipe.")
     if precision is not None and (threshold is not None or not 0 <= precision <= 1):
         raise InputError("Give either a precision or a threshold, from 0 to 1.")
-    inputs = as_list(labelled)
+    inputs, page = as_list(labelled), page_path(report, None, output)
+    check_scale(pixels_per_um)
     if output is not None:
         refuse_overwriting_input(output, labels, class_map, *inputs)
     found = find_labelled(inputs, labels, class_map)
@@ -77,6 +83,10 @@ def train(
     model = with_threshold(model, threshold)
     if output is not None:
         model.save(output)
+    if page:
+        from imgphyto.plankton.pages.model_pages import write_training_page
+
+        write_training_page(page, model, found.sources, pixels_per_um)
     return model
 
 

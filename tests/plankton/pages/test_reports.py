@@ -112,6 +112,7 @@ def test_the_counting_commands_take_a_report(classified, bins, model_file, tmp_p
 def test_results_summarise_themselves_in_a_notebook(classified, library, model_file):
     calibration = plankton.calibrate(model=model_file)
     shown = {
+        "Training images</dt><dd>100<": plankton.PlanktonModel.load(model_file),
         "Labelled images</dt><dd>100<": calibration,
         "Images</dt><dd>65<": plankton.abundance(classified, calibration=calibration),
         "Images</dt><dd>50<": plankton.evaluate(library / "test", model_file, workers=1),
@@ -170,3 +171,18 @@ def test_stages_and_review_are_commands(bins, classified, tmp_path, cli, monkeyp
     done = cli("plankton", "review", bins / FIRST, "--results", classified, "--workers", 1)
     assert "Wrote 30 of 30 images" in done.out
     assert {page.name for page in tmp_path.iterdir()} == {"stages.html", "review.html"}
+
+
+def test_a_training_page_ranks_the_features_that_were_selected(library, tmp_path, cli, open_page):
+    model, page = tmp_path / "model", tmp_path / "page.html"
+    options = ["--recipe", "paper", "--report", page, "--pixels-per-um", 3, "--workers", 1]
+    assert cli("plankton", "train", library / "test", "-o", model, *options).code == 0
+    tab = open_page(page)
+    listed = tab.locator("table").last.locator("td:nth-child(2)").all_inner_texts()
+    assert len(set(listed)) == plankton.PlanktonModel.load(model).settings["features"]
+    assert set(listed) <= set(plankton.PAPER_NAMES)
+    assert "µm" in tab.locator(".tile").first.inner_text()
+
+    done = cli("plankton", "evaluate", library / "train", "--model", model, "--report", page)
+    assert done.code == 0
+    assert "<h1>Plankton evaluation</h1>" in page.read_text()
