@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from imgphyto import fluorescence
-from imgphyto.cli.options import Json, Seed
+from imgphyto.cli.options import Json, Seed, Threads
 from imgphyto.cli.output import exit_if_skipped, print_json, print_table, warn
 from imgphyto.cli.page_options import NoPage, Page
-from imgphyto.cli.thread_option import Threads
 
 if TYPE_CHECKING:
     from imgphyto.fluorescence.cells_result import GroupedCells

@@ -15,10 +15,9 @@ from imgphyto.cli.fluorescence_options import (
     Scatter,
     cleaning,
 )
-from imgphyto.cli.options import Json, Model, ModelOutput, Seed, TableOutput, Workers
+from imgphyto.cli.options import Json, Model, ModelOutput, Seed, TableOutput, Threads, Workers
 from imgphyto.cli.output import exit_if_skipped, print_evaluation, print_json, print_table, warn
 from imgphyto.cli.page_options import Page
-from imgphyto.cli.thread_option import Threads
 from imgphyto.records.errors import InputError
 
 Label = Annotated[str, typer.Option(help="The column that holds the class.")]

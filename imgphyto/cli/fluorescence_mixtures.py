@@ -16,10 +16,9 @@ from imgphyto.cli.fluorescence_options import (
     Scatter,
     cleaning,
 )
-from imgphyto.cli.options import Json
+from imgphyto.cli.options import Json, Threads
 from imgphyto.cli.output import exit_if_skipped, print_json, print_table
 from imgphyto.cli.page_options import Page
-from imgphyto.cli.thread_option import Threads
 
 Label = Annotated[
     str | None,

@@ -15,10 +15,9 @@ from imgphyto.cli.fluorescence_options import (
     Scatter,
     cleaning,
 )
-from imgphyto.cli.options import TableOutput
+from imgphyto.cli.options import TableOutput, Threads
 from imgphyto.cli.output import exit_if_skipped, warn
 from imgphyto.cli.page_options import Page
-from imgphyto.cli.thread_option import Threads
 
 
 def convert(

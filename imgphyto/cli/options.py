@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -16,3 +17,18 @@ Seed = Annotated[int, typer.Option(min=0, help="The same input and seed give the
 Model = Annotated[Path, typer.Option("--model", help="A model file made by `train`.")]
 ModelOutput = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
 TableOutput = Annotated[Path, typer.Option("--output", "-o", help="A .csv or .parquet file.")]
+
+
+def _limit_threads(count: int | None) -> None:
+    # OpenBLAS and MKL read this when NumPy loads, which is after the options are parsed.
+    if count:
+        os.environ["OMP_NUM_THREADS"] = str(count)
+
+
+# `--workers` for commands that run in one process, where only linear algebra uses more cores.
+Threads = Annotated[
+    int | None,
+    typer.Option(
+        min=1, callback=_limit_threads, help="Cores to use.", show_default="all that are allowed"
+    ),
+]

@@ -16,10 +16,10 @@ from imgphyto.learn.evaluation import Evaluation
 from imgphyto.photos.correction import correct_photo
 from imgphyto.photos.examples import labelled_pixels
 from imgphyto.photos.model import PhotoModel
-from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
+from imgphyto.photos.shots import Shot, gather, over_shots
 from imgphyto.photos.teaching import fit_segmenter
 from imgphyto.photos.training import examples_from, only_labelled
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, Summarised, page_path
 
 _FOLDS = 5

@@ -21,8 +21,8 @@ from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.references import load_reference
 from imgphyto.photos.resuming import PATCHES, Row, patches_in, update_rows
 from imgphyto.photos.run_folder import PAGE, RunFolder
-from imgphyto.photos.shots import Shot, gather, warn_of
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.photos.shots import Shot, gather
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.records.reference import Reference
 from imgphyto.report.results import Report, Summarised, page_path
 

@@ -25,8 +25,8 @@ from imgphyto.photos.one_photo import PhotoMeasures, measure_photo
 from imgphyto.photos.resuming import PATCHES, Row, patches_in, update_rows
 from imgphyto.photos.run_folder import PAGE, RunFolder
 from imgphyto.photos.series import RESERVED, Series
-from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.photos.shots import Shot, gather, over_shots
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, Summarised, page_path
 from imgphyto.segment.specimens import NO_SPECIMENS
 

@@ -1,6 +1,5 @@
 """Photos joined with what was marked on them, and work that runs over them."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from imgphyto.batch.runner import Scheduler, run
 from imgphyto.io.labels import Labels, read_labels
 from imgphyto.io.photo_files import Photos, PhotoSource, list_photos
 from imgphyto.photos.names import match_names
-from imgphyto.records.errors import InputError, Skipped, SkippedWarning
+from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.marks import Mark
 
 Result = TypeVar("Result")
@@ -62,14 +61,6 @@ def over_shots(
 
 def passed_over(shot: Shot) -> Skipped:
     return Skipped(shot.name, f"{shot.name} was passed over, since two workers died on it.")
-
-
-def warn_of(skipped: list[Skipped]) -> list[Skipped]:
-    skipped = list(dict.fromkeys(skipped))
-    if skipped:
-        message = f"Skipped {len(skipped):,}; see `skipped`. The first: {skipped[0].reason}"
-        warnings.warn(message, SkippedWarning, stacklevel=3)
-    return skipped
 
 
 def _attempt(function: Callable[[Shot], Result], shot: Shot) -> Result | Skipped:

@@ -17,9 +17,9 @@ from imgphyto.photos.correction import learn_standard
 from imgphyto.photos.examples import Examples, collect_examples
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.references import load_reference
-from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
+from imgphyto.photos.shots import Shot, gather, over_shots
 from imgphyto.photos.teaching import fit_segmenter
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.records.reference import Reference
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.learn.evaluation import Evaluation
-from imgphyto.plankton.batches import over_images, warn_of
+from imgphyto.plankton.batches import over_images
 from imgphyto.plankton.class_map import ClassMapSource
 from imgphyto.plankton.classification import class_rows
 from imgphyto.plankton.counting.pooling import check_scale
 from imgphyto.plankton.discovery import Inputs
 from imgphyto.plankton.labels import Labels, find_labelled
 from imgphyto.plankton.model import PlanktonModel
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, Summarised, page_path
 
 _THRESHOLDS_SHOWN = (0.0, 0.5, 0.65, 0.8, 0.9, 0.95)

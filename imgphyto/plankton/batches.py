@@ -1,6 +1,5 @@
 """Running a function over all images of an input, and gathering the rows that it makes."""
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -27,7 +26,7 @@ from imgphyto.plankton.discovery import (
 )
 from imgphyto.plankton.resuming import Job, update_folder
 from imgphyto.plankton.sources import Images, Source, workload
-from imgphyto.records.errors import InputError, Skipped, SkippedWarning
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, page_path
 
 if TYPE_CHECKING:
@@ -158,13 +157,6 @@ def _tabulate(
     outcome = {"inputs": paths, "images": images, "skipped": [asdict(item) for item in skipped]}
     write_run_record(output, {**settings(), **outcome})
     return Written(output, images, warn_of(skipped))
-
-
-def warn_of(skipped: list[Skipped]) -> list[Skipped]:
-    if skipped:
-        message = f"Skipped {len(skipped):,}. The first: {skipped[0].reason}"
-        warnings.warn(message, SkippedWarning, stacklevel=3)
-    return skipped
 
 
 def _rows(job: Job, piece: Piece) -> tuple[pa.Table, list[Skipped]]:

@@ -14,6 +14,8 @@ from imgphyto.plankton.sources import bin_of
 from imgphyto.records.errors import InputError, Skipped
 
 ID_COLUMNS = ("id", "image", "image_id", "pid", "file", "filename", "path", "roi_id")
+# What the review page saves, and `read_annotations` returns.
+_OUR_COLUMNS = ("id", "class", "status", "sample", "file")
 _CLASS_COLUMNS = ("class", "label", "class_name", "taxon", "category", "species")
 # Columns that only a classifier's output has.
 _MACHINE_COLUMNS = ("best_class", "class_name_auto")
@@ -27,8 +29,10 @@ def read_labels(labels: Table) -> pd.DataFrame:
     table = read_table(labels, text=(*ID_COLUMNS, *_CLASS_COLUMNS, "object_id"))
     if find_column(table, STATUS, source=name, required=False):
         return ecotaxa_annotations(table, name)
-    if {"id", "class", "status", "sample", "file"} == set(table.columns):
-        return table.fillna("")
+    ours = {find_column(table, key, source=name, required=False): key for key in _OUR_COLUMNS}
+    if None not in ours:
+        rows = table.rename(columns=ours)[list(_OUR_COLUMNS)].fillna("")
+        return rows.assign(status=rows["status"].astype(str).str.casefold())
     class_column = find_column(table, "true_class", *_CLASS_COLUMNS, source=name)
     telltale = find_column(table, *_MACHINE_COLUMNS, source=name, required=False)
     if telltale and class_column != "true_class":

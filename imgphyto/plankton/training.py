@@ -11,7 +11,7 @@ from imgphyto.features.backbone import Backbone
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.learn.folds import grouped_folds
 from imgphyto.learn.thresholds import thresholds_for_precision
-from imgphyto.plankton.batches import over_images, warn_of
+from imgphyto.plankton.batches import over_images
 from imgphyto.plankton.catalogue import FEATURE_VERSION, PAPER_NAMES
 from imgphyto.plankton.class_map import ClassMapSource
 from imgphyto.plankton.classification import with_threshold
@@ -24,7 +24,7 @@ from imgphyto.plankton.measuring import Measurer
 from imgphyto.plankton.model import HeldOut, PlanktonModel
 from imgphyto.plankton.paper_recipe import fit_paper
 from imgphyto.plankton.sources import bin_of
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, page_path
 
 RECIPES = ("fast", "deep", "paper")

@@ -1,5 +1,6 @@
 """How bad input is reported."""
 
+import warnings
 from dataclasses import dataclass
 
 
@@ -17,3 +18,12 @@ class Skipped:
 
     item: str
     reason: str
+
+
+def warn_of(skipped: list[Skipped]) -> list[Skipped]:
+    """Tell a Python caller that input was left out. Return the items, each once."""
+    skipped = list(dict.fromkeys(skipped))
+    if skipped:
+        message = f"Skipped {len(skipped):,}. The first: {skipped[0].reason}"
+        warnings.warn(message, SkippedWarning, stacklevel=3)
+    return skipped

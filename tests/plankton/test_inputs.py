@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from imgphyto import plankton
+from imgphyto.plankton.label_matching import match_labels
 from imgphyto.records.errors import InputError, SkippedWarning
 from imgphyto.synthetic.ifcb_bins import write_bin
 
@@ -136,3 +137,9 @@ def test_no_input_leaves_no_output(tmp_path):
     with pytest.raises(InputError, match="No images or raw bins"):
         plankton.features(tmp_path, tmp_path / "out.csv")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_review_table_retyped_in_a_spreadsheet_keeps_manual_and_machine_apart(tmp_path):
+    table = "ID,Class,Status,Sample,File,Notes\na,chain,Manual,s,a,\nb,chain,machine,s,b,odd\n"
+    (tmp_path / "labels.csv").write_text(table)
+    assert match_labels(["a", "b"], tmp_path / "labels.csv") == ({"a": "chain"}, [])

@@ -17,8 +17,8 @@ from imgphyto.photos.correction import correct_photo
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.pages.pictures import shrink
 from imgphyto.photos.placement import upright_points
-from imgphyto.photos.shots import Shot, gather, over_shots, warn_of
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.photos.shots import Shot, gather, over_shots
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.records.marks import Mark, rectangle
 from imgphyto.report.embedding import picture_uri
 from imgphyto.report.page import Section, Widget, check_page_path, write_page

@@ -14,13 +14,12 @@ from imgphyto.io.tables import Table
 from imgphyto.learn.count_correction import ErrorRates
 from imgphyto.learn.recalibration import Recalibration
 from imgphyto.learn.residual_confusion import ResidualConfusion
-from imgphyto.plankton.batches import warn_of
 from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.counting.examples import Examples, cross_validated, labelled_results
 from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.discovery import Inputs, as_list
 from imgphyto.plankton.model import PlanktonModel
-from imgphyto.records.errors import InputError
+from imgphyto.records.errors import InputError, warn_of
 from imgphyto.report.results import Report, Summarised, page_path
 
 _KIND = "plankton calibration"

@@ -10,7 +10,6 @@ import pandas as pd
 from imgphyto.batch.runner import one_thread
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.table_writer import check_table_path, table_writer, write_run_record, write_table
-from imgphyto.plankton.batches import warn_of
 from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.counting.calibration import Calibration
 from imgphyto.plankton.counting.carbon import is_diatom
@@ -22,7 +21,7 @@ from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.counting.sampling import sample_table
 from imgphyto.plankton.counting.tally import ESTIMATORS, Tally, widened
 from imgphyto.plankton.discovery import Inputs, as_list, is_path
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, page_path
 
 # Standard deviations. The error rates vary between sound samples too, so 1.96 would cry wolf.

@@ -10,12 +10,11 @@ from imgphyto.batch.runner import run
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
 from imgphyto.io.tables import Table
-from imgphyto.plankton.batches import warn_of
 from imgphyto.plankton.counting.bin_summary import summarise_bin
 from imgphyto.plankton.counting.metadata import add_flag, join_metadata, read_metadata, skip_list
 from imgphyto.plankton.discovery import Inputs, as_list, find_sources, is_path, nothing_found
 from imgphyto.plankton.sources import ImageFiles, RawBin, bin_of
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, page_path
 
 _COLUMNS = [

@@ -9,7 +9,6 @@ import pandas as pd
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.table_writer import write_run_record
 from imgphyto.io.tables import Table
-from imgphyto.plankton.batches import warn_of
 from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.discovery import Inputs, as_list, is_path
@@ -17,7 +16,7 @@ from imgphyto.plankton.exports.darwin_core import write_darwin_core
 from imgphyto.plankton.exports.dashboard import write_class_files, write_products
 from imgphyto.plankton.exports.pictures import Classed, write_class_folders, write_ecotaxa
 from imgphyto.plankton.exports.plain_table import write_plain_table
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 
 # Each format, and the options that it has a use for.
 FORMATS = {

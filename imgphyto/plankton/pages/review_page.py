@@ -9,7 +9,6 @@ import pandas as pd
 
 from imgphyto.batch.parts import fingerprint
 from imgphyto.io.tables import Table
-from imgphyto.plankton.batches import warn_of
 from imgphyto.plankton.classification import classify
 from imgphyto.plankton.counting.pooling import check_scale
 from imgphyto.plankton.discovery import Inputs, as_list, find_sources, is_path
@@ -20,7 +19,7 @@ from imgphyto.plankton.pages.census import brief_results
 from imgphyto.plankton.pages.pictures import probability_note, read_tiles
 from imgphyto.plankton.pages.proposals import by_class, by_cluster
 from imgphyto.plankton.sources import ImageFiles, bin_of, workload
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.page import Section, Widget, check_page_path, write_page
 from imgphyto.report.tiles import REVIEW_PIXELS, TILE_ASSETS, Tile
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from imgphyto.batch.parts import RESULTS
-from imgphyto.plankton.batches import Written, warn_of
+from imgphyto.plankton.batches import Written
 from imgphyto.plankton.counting.calibration import Calibration
 from imgphyto.plankton.counting.concentrations import Abundance
 from imgphyto.plankton.counting.pooling import check_scale
@@ -17,7 +17,7 @@ from imgphyto.plankton.counting.sampling import sample_table
 from imgphyto.plankton.discovery import Inputs, as_list, is_path
 from imgphyto.plankton.pages.count_pages import write_abundance_page, write_samples_page
 from imgphyto.plankton.pages.image_pages import ImageRun, classes_sections, features_sections
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.page import REPORT_NAME, Section, check_page_path, write_page
 
 # A column that only each command's table has.
