@@ -105,7 +105,7 @@ def abundance(
         float | None, typer.Option(help="The images' scale. Sizes and carbon need it.")
     ] = None,
     class_map: ClassMap = None,
-    manual: Annotated[bool, typer.Option("--manual", help="Count annotations instead.")] = False,
+    manual: Annotated[bool, typer.Option("--manual", help="Count .mat or EcoTaxa labels.")] = False,
     spectrum: Annotated[Path | None, typer.Option(help="Write size spectra to this table.")] = None,
     report: Page = None,
     workers: Workers = None,

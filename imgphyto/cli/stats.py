@@ -37,7 +37,9 @@ def pls(
     x: Annotated[list[str], typer.Option("--x", help=f"Predictors. {_COLUMNS}")],
     y: Responses,
     group: Group = "",
-    components: Annotated[int | None, typer.Option(min=1, show_default="cross-validated")] = None,
+    components: Annotated[
+        int | None, typer.Option(min=1, help="How many to keep.", show_default="cross-validated")
+    ] = None,
     scale: Annotated[
         Literal["both", "x", "none"], typer.Option(help="What to scale to unit variance.")
     ] = "both",
@@ -48,7 +50,12 @@ def pls(
     join: Join = None,
     on: On = "sample",
     folds: Annotated[
-        int | None, typer.Option(min=2, show_default="one per row or group up to 100, else 10")
+        int | None,
+        typer.Option(
+            min=2,
+            help="Folds of cross-validation.",
+            show_default="one per row or group up to 100, else 10",
+        ),
     ] = None,
     seed: Seed = 0,
     output: Folder = None,
