@@ -16,6 +16,7 @@ from imgphyto.photos.classes import ClassScheme
 from imgphyto.photos.correction import Corrected
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Patches, Reference
+from imgphyto.report.results import Summarised
 from imgphyto.segment.class_scores import ClassScores
 from imgphyto.segment.colour_and_texture import TextureSegmenter
 from imgphyto.segment.colour_prototypes import PrototypeSegmenter
@@ -37,11 +38,13 @@ class Segmentation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PhotoModel:
+class PhotoModel(Summarised):
     """`trained_on` has a fingerprint of each labelled photo; `skipped` what training left out.
 
     The `grid` describes texture for the segmenter. The paper's recipe has none.
     """
+
+    TITLE = "Photo model"
 
     standard: Standard
     scheme: ClassScheme
@@ -89,6 +92,11 @@ class PhotoModel:
         if confidence is not None:
             confidence[reference] = 255
         return Segmentation(mask, confidence, int(np.count_nonzero(reference)))
+
+    def overview(self) -> list:
+        from imgphyto.photos.pages.summaries import model_overview
+
+        return model_overview(self)
 
     def __repr__(self) -> str:
         return f"<PhotoModel: recipe {self.standard.recipe}, classes {', '.join(self.classes)}>"
