@@ -106,8 +106,9 @@ def measure(
     inputs = (model, metadata, subjects, positions)
     files = [*(f"{name}.csv" for name in _TABLES), PAGE]
     page = page_path(report, output, *inputs)
-    folder = None if output is None else RunFolder(output, shots, inputs, _PICTURES, files)
     model = PhotoModel.load(model)
+    pictures = _PICTURES | ({"confidence": ".jpg"} if model.grid else {})
+    folder = None if output is None else RunFolder(output, shots, inputs, pictures, files)
     sources = {shot.name: shot.source for shot in shots}
     listing, notes = read_listing(sources, metadata, pattern, subjects, subject_column)
     listing = listing.rename(columns={name: f"metadata_{name}" for name in RESERVED})
