@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from imgphyto import plankton
-from imgphyto.batch import run_folder
+from imgphyto.batch import run_folder, runner
 from imgphyto.synthetic.ifcb_bins import write_bin
 from imgphyto.synthetic.plankton import CLASSES, draw_plankton
 
@@ -35,7 +35,9 @@ def model(model_file):
 @pytest.fixture
 def no_workers(monkeypatch):
     """Do a run folder's tasks in this process, which is quicker and lets a test interfere."""
-    monkeypatch.setattr(run_folder, "run", lambda work, tasks, **_: (work(t) for t in tasks))
+    monkeypatch.setattr(
+        run_folder, "run", lambda work, tasks, **_: runner.run(work, tasks, workers=1)
+    )
 
 
 @pytest.fixture
