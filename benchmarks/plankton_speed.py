@@ -69,6 +69,7 @@ def main():
     data, rng = plankton_data(), np.random.default_rng(0)
     warm_up = [draw_plankton(name, rng) for name in CLASSES]
     models = [plankton.train(data / "isiis22/train", recipe=recipe) for recipe in ("paper", "fast")]
+    plankton.features(warm_up)
     for model in models:
         plankton.classify(warm_up, model)
     with one_thread():

@@ -35,8 +35,15 @@ def cooccurrence(image: NDArray[np.uint8]) -> NDArray[np.float64]:
     A direction in which the image is shorter than the offset is left out; with none left, NaN.
     """
     darkest, brightest, _, _ = cv2.minMaxLoc(image)
-    level_of = ((np.arange(256) - darkest) * LEVELS // (brightest - darkest + 1)).clip(0)
-    return _summarise(cv2.LUT(image, level_of.astype(np.uint8)))
+    return _summarise(cv2.LUT(image, _level_table(int(darkest), int(brightest))))
+
+
+@kernel
+def _level_table(darkest: int, brightest: int) -> NDArray[np.uint8]:
+    table = np.zeros(256, np.uint8)
+    for grey in range(darkest, brightest + 1):
+        table[grey] = (grey - darkest) * LEVELS // (brightest - darkest + 1)
+    return table
 
 
 @kernel

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from imgphyto.features.definition import Feature
 from imgphyto.records.kernels import kernel
+from imgphyto.records.shape_cache import kept_for_small_shapes
 
 RINGS, WEDGES = 50, 48
 _CENTRE_CYCLES_PER_PX = 0.05
@@ -39,10 +40,15 @@ FEATURES = (
 
 def diffraction(spectrum: NDArray[np.complex64], width: int, angle: float) -> NDArray[np.float64]:
     """Sample a real image's half spectrum. Wedges count from `angle`, in radians from x to y."""
-    fy, fx = np.empty((2, *spectrum.shape), np.float32)
-    fy[:], fx[:] = np.fft.fftfreq(len(spectrum))[:, None], np.arange(spectrum.shape[1]) / width
-    radii, directions = cv2.cartToPolar(fx, fy)
+    radii, directions = _polar_frequencies(len(spectrum), width)
     return _sample(spectrum, radii, directions, width, angle)
+
+
+@kept_for_small_shapes
+def _polar_frequencies(height: int, width: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    fy, fx = np.empty((2, height, width // 2 + 1), np.float32)
+    fy[:], fx[:] = np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width)
+    return cv2.cartToPolar(fx, fy)
 
 
 @kernel

@@ -28,11 +28,13 @@ FEATURES = (
     ),
 )
 
+_DARKNESS = (256 - np.arange(256, dtype=np.float32)) / 256
+
 
 def invariant_moments(
     image: NDArray[np.uint8], mask: NDArray[np.uint8], blob: Blob, outline: NDArray[np.complex128]
 ) -> list[float]:
-    grey = cv2.moments((np.float32(256) - image) * mask / np.float32(256))
+    grey = cv2.moments(cv2.LUT(image, _DARKNESS) * mask)
     darkness_centre = complex(grey["m10"], grey["m01"]) / grey["m00"]
     sources = (grey, blob.moments, cv2.moments(as_polygon(outline)))
     return [

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgphyto.features.definition import Feature
+from imgphyto.records.kernels import kernel
 
 FEATURES = (
     Feature("texture_mean", "grey level", "Mean of the pixels in the blobs."),
@@ -19,17 +20,22 @@ FEATURES = (
 
 
 def texture(image: NDArray[np.uint8], mask: NDArray[np.uint8]) -> list[float]:
-    counts = cv2.calcHist([image], [0], mask, [256], [0, 256]).ravel().astype(np.float64)
-    levels = counts.nonzero()[0]
-    shares = counts[levels] / counts.sum()
-    mean = shares @ levels
-    squares = (levels - mean) ** 2
-    variance = shares @ squares
-    return [
-        mean,
-        math.sqrt(variance),
-        1 - 1 / (1 + variance / 255**2),
-        shares @ (squares * (levels - mean)) / 255**2,
-        shares @ shares,
-        -shares @ np.log2(shares),
-    ]
+    return list(_statistics(cv2.calcHist([image], [0], mask, [256], [0, 256]).ravel()))
+
+
+@kernel
+def _statistics(counts: NDArray[np.float32]) -> tuple[float, ...]:
+    """One call in place of a dozen NumPy ones, which cost more than their arithmetic."""
+    total = weighted = variance = third = uniformity = entropy = 0.0
+    for level in range(256):
+        total, weighted = total + counts[level], weighted + counts[level] * level
+    mean = weighted / total
+    for level in range(256):
+        share = counts[level] / total
+        if share > 0:
+            variance += share * (level - mean) ** 2
+            third += share * (level - mean) ** 3
+            uniformity += share**2
+            entropy -= share * math.log2(share)
+    smoothness = 1 - 1 / (1 + variance / 255**2)
+    return mean, math.sqrt(variance), smoothness, third / 255**2, uniformity, entropy

@@ -39,9 +39,7 @@ def find_blobs(image: NDArray[np.uint8], edges: Mask) -> list[Blob]:
     closed[:_PAD] = closed[-_PAD:] = closed[:, :_PAD] = closed[:, -_PAD:] = 0
     thin(closed, 3)
     inside = closed[_PAD:-_PAD, _PAD:-_PAD]
-    inside |= image <= brightest_dark_level(
-        cv2.calcHist([image], [0], None, [256], [0, 256]).ravel()
-    )
+    inside |= image <= brightest_dark_level(image)
     cv2.floodFill(closed, None, (0, 0), 2)
     filled = (inside != 2).view(np.uint8)
     return _large_blobs(np.asarray(cv2.erode(filled, _CROSS))) or _large_blobs(filled)

@@ -15,6 +15,7 @@ from imgphyto.segment.lanes import LANES, load, load_halves, store, store_halves
 
 Complexes = NDArray[np.complex64]
 Indices = NDArray[np.intp]
+Marks = NDArray[np.bool_]
 
 # A larger prime factor costs more than Bluestein's two transforms of twice the length.
 _LARGEST_RADIX = 61
@@ -28,16 +29,9 @@ class _Plan(NamedTuple):
     chirp_spectrum: Complexes
 
 
-def inverse_fft(field: Complexes, rows: Indices, columns: Indices) -> None:
-    """Transform `field[y, x, 4]` in place, unscaled. It is zero outside `rows` and `columns`."""
-    height, width, _ = field.shape
-    across, down = (1, width, *_plan(width)), (width, height, *_plan(height))
-    if len(rows) * width <= len(columns) * height:
-        _transform_lines(field, rows * width, *across)
-        _transform_lines(field, np.arange(width), *down)
-    else:
-        _transform_lines(field, columns, *down)
-        _transform_lines(field, np.arange(0, height * width, width), *across)
+def inverse_fft(field: Complexes, rows: Marks, columns: Marks) -> None:
+    """Transform `field[y, x, 4]` in place, unscaled. It is zero outside the marked lines."""
+    _transform_plane(field, rows, columns, *_plan(field.shape[0]), *_plan(field.shape[1]))
 
 
 @lru_cache(maxsize=2048)
@@ -67,6 +61,29 @@ def _radices(length: int) -> list[int]:
 @fast_kernel
 def _turn(value: Any, factor: np.complex64) -> Any:
     return value * factor.real + times_i(value) * factor.imag
+
+
+@fast_kernel
+def _transform_plane(field: Complexes, rows: Marks, columns: Marks, *plans: Any) -> None:
+    """Begin along the axis that has the smaller share of marked lines."""
+    height, width, _ = field.shape
+    marked_rows, marked_columns = _places(rows, width), _places(columns, np.intp(1))
+    down, across = (width, height, *plans[:4]), (np.intp(1), width, *plans[4:])
+    if len(marked_rows) * width <= len(marked_columns) * height:
+        _transform_lines(field, marked_rows, *across)
+        _transform_lines(field, np.arange(width), *down)
+    else:
+        _transform_lines(field, marked_columns, *down)
+        _transform_lines(field, np.arange(0, height * width, width), *across)
+
+
+@fast_kernel
+def _places(marks: Marks, step: Any) -> Indices:
+    places, count = np.empty(len(marks), np.intp), 0
+    for line in range(len(marks)):
+        places[count] = line * step
+        count += marks[line]
+    return places[:count]
 
 
 @fast_kernel
@@ -137,6 +154,18 @@ def _transform(work: Complexes, source: Any, radices: Indices, roots: Complexes)
                     a, b = load(work, read + q), load(work, read + q + gap)
                     store(work, write + q, a + b)
                     store(work, write + q + stride, _turn(a - b, roots[block]))
+            elif radix == 3:
+                w1, w2, sine = roots[block], roots[2 * block], roots[gap].imag
+                for q in range(stride):
+                    a, b, c = (
+                        load(work, read + q),
+                        load(work, read + q + gap),
+                        load(work, read + q + 2 * gap),
+                    )
+                    even, odd = a - (b + c) * 0.5, times_i(b - c) * sine
+                    store(work, write + q, a + (b + c))
+                    store(work, write + q + stride, _turn(even + odd, w1))
+                    store(work, write + q + 2 * stride, _turn(even - odd, w2))
             else:
                 _odd_butterflies(work, read, write, radix, gap, stride, block, roots)
         source, stride = target, stride * radix

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgphyto.records.kernels import fast_kernel
+from imgphyto.records.shape_cache import kept_for_small_shapes
 from imgphyto.segment.fourier import Complexes, inverse_fft
 
 Floats = NDArray[np.float32]
@@ -30,31 +31,33 @@ _THRESHOLD_PER_MEDIAN = (
 
 def half_spectrum(image: NDArray[np.uint8]) -> Complexes:
     """The image's Fourier coefficients for kx >= 0, as amplitudes in grey levels."""
-    return np.fft.rfft2(image, norm="forward").astype(np.complex64)
+    return np.fft.fft(np.fft.rfft(image, norm="forward"), axis=0, norm="forward").astype("c8")
 
 
 def phase_congruency(spectrum: Complexes, shape: tuple[int, int]) -> Floats:
     """Return edge strength, the sum of the two covariance moments, from `half_spectrum`."""
-    fy, fx = _frequencies(shape[0]), _frequencies(shape[1])
-    radius = np.sqrt(fy[:, None] ** 2 + fx**2)
-    radius[0, 0] = 1
-    gains, cosines, sines = _log_gabor(radius), fx / radius, fy[:, None] / radius
-
+    gains, cosines, sines = _filter_bank(*shape)
     field = np.empty((*shape, SCALES), np.complex64)
     interleaved = field.view(np.float32).reshape(-1, 2 * SCALES)
     responses = np.empty(interleaved.shape[::-1], np.float32)
     strength, power = np.zeros((2, shape[0] * shape[1]), np.float32)
     for orientation in range(ORIENTATIONS):
-        interleaved.fill(0)
-        rows, columns = np.zeros(shape[0], bool), np.zeros(shape[1], bool)
         angle = orientation * math.pi / ORIENTATIONS
-        _filter(spectrum, gains, cosines, sines, angle, field, rows, columns)
-        inverse_fft(field, rows.nonzero()[0], columns.nonzero()[0])
+        inverse_fft(field, *_filter(spectrum, gains, cosines, sines, angle, field))
         cv2.transpose(interleaved, responses)
         _finest_power(responses, power)
         threshold = max(_THRESHOLD_PER_MEDIAN * _median_root(power), float(_EPSILON))
         _add_congruency(responses, np.float32(threshold), strength)
     return strength.reshape(shape)
+
+
+@kept_for_small_shapes
+def _filter_bank(height: int, width: int) -> tuple[Floats, Floats, Floats]:
+    """Return the gains and directions of one quadrant, which the others mirror."""
+    fy, fx = _frequencies(height), _frequencies(width)
+    radius = np.sqrt(fy[:, None] ** 2 + fx**2)
+    radius[0, 0] = 1
+    return _log_gabor(radius), fx / radius, fy[:, None] / radius
 
 
 def _frequencies(length: int) -> Floats:
@@ -90,11 +93,12 @@ def _filter(
     sines: Floats,
     angle: float,
     field: Complexes,
-    rows: NDArray[np.bool_],
-    columns: NDArray[np.bool_],
-) -> None:
-    """Write the frequencies within 60 degrees of `angle` to `field`, and mark their lines."""
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Leave only frequencies within 60 degrees of `angle` in `field`, and mark their lines."""
     height, width, _ = field.shape
+    rows, columns, cells = np.zeros(height, np.bool_), np.zeros(width, np.bool_), field.reshape(-1)
+    for i in range(len(cells)):
+        cells[i] = 0
     for y in range(height):
         ky, along_y = (y, -math.sin(angle)) if 2 * y < height else (height - y, math.sin(angle))
         for negative in (False, True):
@@ -115,6 +119,7 @@ def _filter(
                     gain = gains[ky, kx, scale]
                     field[y, x, scale] = complex(real * gain, imaginary * gain)
                 rows[y] = columns[x] = True
+    return rows, columns
 
 
 @fast_kernel

@@ -11,8 +11,8 @@ from imgphyto.segment.fourier import inverse_fft
 def test_equals_numpy_at_smooth_and_prime_sizes(shape, sparse_axis):
     rng = np.random.default_rng(0)
     field = rng.normal(size=(*shape, 8)).astype(np.float32).view(np.complex64)
-    lines = [np.arange(length) for length in shape]
-    lines[sparse_axis] = lines[sparse_axis][::2]
+    lines = [np.ones(length, bool) for length in shape]
+    lines[sparse_axis][1::2] = False
     field.swapaxes(0, sparse_axis)[1::2] = 0
     expected = np.fft.ifft2(field.astype(complex), axes=(0, 1), norm="forward")
     inverse_fft(field, *lines)

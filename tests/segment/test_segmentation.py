@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from phasepack import phasecong
+from planktofeatures.whoi_v4.segmentation import kmeans_segment
 from skimage import morphology
 
 from imgphyto.plankton.particle import find_particle
@@ -31,8 +32,15 @@ def test_thinning_equals_scikit_image():
     ("levels", "expected"), [((40, 200), 120), ((150, 180), 135), ((10, 40), 25), ((99,), -1)]
 )
 def test_dark_level_is_the_split_or_three_quarters_of_the_background(levels, expected):
-    counts = np.bincount(levels, minlength=256).astype(np.float32)
-    assert brightest_dark_level(counts) == pytest.approx(expected, abs=1)
+    assert brightest_dark_level(np.array([levels], np.uint8)) == pytest.approx(expected, abs=1)
+
+
+def test_dark_pixels_equal_whois_in_images_large_enough_for_rounding_to_matter():
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        shade = rng.exponential(40, (200, 400)) * (rng.random((200, 400)) < 0.2)
+        image = (rng.normal(rng.uniform(170, 210), 2, shade.shape) - shade).clip(0).astype(np.uint8)
+        assert np.array_equal(image <= brightest_dark_level(image), kmeans_segment(image))
 
 
 def test_blobs_come_largest_first_with_holes_filled_and_specks_dropped():
