@@ -21,6 +21,12 @@ from imgphyto.batch.threads import ONE_THREAD_VARIABLES, one_thread
 
 # Tracking down one deadly image among thousands costs about a dozen.
 _MOST_DEATHS_IN_A_ROW = 40
+# Dask tells glibc to hand freed memory back at once, so each image would fault its arrays in anew.
+# These are the values that glibc works its way up to by itself.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
 
 
 class WorkerDied(ChildProcessError):
@@ -77,7 +83,10 @@ class Workers:
                     [sys.executable, "-P", "-m", __name__],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env=os.environ | ONE_THREAD_VARIABLES | {"PYTHONPATH": path},
+                    env=os.environ
+                    | ONE_THREAD_VARIABLES
+                    | _KEEP_FREED_MEMORY
+                    | {"PYTHONPATH": path},
                     process_group=0,  # Ctrl-C is for the parent.
                 )
                 self._living.add(child)
