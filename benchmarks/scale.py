@@ -21,7 +21,7 @@ from imgphyto.batch.parts import RESULTS, Part
 from imgphyto.plankton.discovery import find_sources
 from imgphyto.plankton.tasks import stamp
 
-BINS, IMAGES_A_BIN = 40, 1000
+BINS, IMAGES_A_BIN = 40, 2000
 
 
 def workers(work: Path, model: Path) -> None:

@@ -68,7 +68,8 @@ def _transform_plane(field: Complexes, rows: Marks, columns: Marks, *plans: Any)
     """Begin along the axis that has the smaller share of marked lines."""
     height, width, _ = field.shape
     marked_rows, marked_columns = _places(rows, width), _places(columns, np.intp(1))
-    down, across = (width, height, *plans[:4]), (np.intp(1), width, *plans[4:])
+    down: Any = (width, height, *plans[:4])
+    across: Any = (np.intp(1), width, *plans[4:])
     if len(marked_rows) * width <= len(marked_columns) * height:
         _transform_lines(field, marked_rows, *across)
         _transform_lines(field, np.arange(width), *down)

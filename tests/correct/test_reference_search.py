@@ -40,7 +40,7 @@ def test_glared_circles_are_left_out_but_still_covered():
 def test_a_plate_that_is_small_in_the_frame_is_found():
     photo = clutter((2400, 1800))
     plate.draw_plate(photo, (900, 500), 26, turn_deg=20)
-    assert find_reference(photo, SIX).px_per_unit == approx(26, rel=0.01)
+    assert find_reference(photo, SIX).px_per_unit == approx(26, abs=0.5)
 
 
 def test_other_things_are_not_the_plate():

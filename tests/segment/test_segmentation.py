@@ -29,10 +29,18 @@ def test_thinning_equals_scikit_image():
 
 
 @pytest.mark.parametrize(
-    ("levels", "expected"), [((40, 200), 120), ((150, 180), 135), ((10, 40), 25), ((99,), -1)]
+    ("levels", "dark"),
+    [
+        ((40, 200), [40]),
+        ((150, 180), []),
+        ((10, 40), [10]),
+        ((130, 140, 180, 182), [130]),
+        ((99,), []),
+    ],
 )
-def test_dark_level_is_the_split_or_three_quarters_of_the_background(levels, expected):
-    assert brightest_dark_level(np.array([levels], np.uint8)) == pytest.approx(expected, abs=1)
+def test_dark_is_the_darker_group_up_to_three_quarters_of_the_background(levels, dark):
+    image = np.array([levels], np.uint8)
+    assert list(image[image <= brightest_dark_level(image)]) == dark
 
 
 def test_dark_pixels_equal_whois_in_images_large_enough_for_rounding_to_matter():
