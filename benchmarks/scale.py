@@ -25,12 +25,15 @@ BINS, IMAGES_A_BIN = 40, 2000
 
 
 def workers(work: Path, model: Path) -> None:
+    import dask
     from distributed import Client, LocalCluster
 
     raw = build_archive(work / "raw", BINS, IMAGES_A_BIN)
     half = build_archive(work / "half", BINS // 2, IMAGES_A_BIN)
     apart = cost_of(*(start_classify(half, model, work / name, "--workers", 1) for name in "ab"))
     local = cost_of(start_classify(raw, model, work / "local", "--workers", 2))
+    # As the docs advise. The profiler sees only threads that wait for their child process.
+    dask.config.set({"distributed.worker.profile.enabled": False})
     cluster = LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     )
@@ -39,12 +42,12 @@ def workers(work: Path, model: Path) -> None:
         time.sleep(5)
         print(f"With nothing to do, Dask takes {(_cluster_s() - before) / 5:.1%} of a core.")
         before = _cluster_s()
-        dask = cost_of(
+        on_dask = cost_of(
             start_classify(raw, model, work / "dask", "--scheduler", cluster.scheduler_address)
         )
-        dask.processor_s = _cluster_s() - before
+        on_dask.processor_s = _cluster_s() - before
     _compare("Two workers against two independent runs", local, apart)
-    _compare("Dask against two local workers", dask, local)
+    _compare("Dask against two local workers", on_dask, local)
     print("Largest relative difference:", _difference(work / "dask", work / "local"))
 
 
