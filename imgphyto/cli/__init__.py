@@ -1,5 +1,6 @@
 """The command line. Jobs are imported inside their commands, so `--help` answers at once."""
 
+import io
 import sys
 import warnings
 from pathlib import Path
@@ -42,6 +43,9 @@ def demo(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A class name that the terminal cannot show must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Commands list what they skipped themselves.
     warnings.simplefilter("ignore", SkippedWarning)
     try:
