@@ -50,6 +50,12 @@ def load_model(path: str | Path, *, kind: str, types: Iterable[type]) -> Any:
         return _decode(manifest["model"], archive, {cls.__name__: cls for cls in types})
 
 
+def check_whole(model: object, cls: Any, path: str | Path, what: str) -> None:
+    """Refuse a loaded object that is not the dataclass `cls` with exactly its fields."""
+    if not isinstance(model, cls) or vars(model).keys() != cls.__dataclass_fields__.keys():
+        raise InputError(f"{path} is damaged: it holds no whole {what}.")
+
+
 def model_hash(model: object) -> str:
     """Fingerprint what a model holds. Saving it, loading it or upgrading does not change that."""
     arrays: dict[str, bytes] = {}

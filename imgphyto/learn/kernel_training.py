@@ -14,6 +14,7 @@ from imgphyto.learn.folds import Fold
 from imgphyto.learn.kernel_classifier import KernelClassifier
 from imgphyto.learn.novelty import ClassShapes, NoveltyScale
 from imgphyto.learn.pairwise import Floats, squared_distances
+from imgphyto.learn.pieces import in_pieces
 from imgphyto.learn.score_calibration import fit_gains, probabilities
 
 Codes = NDArray[np.intp]
@@ -108,7 +109,7 @@ def _solve_on_centres(
     grams = np.zeros((len(folds), len(centres), len(centres)), np.float32)
     sums = np.zeros((len(folds), len(centres), classes), np.float32)
     for fold, (_, test) in enumerate(folds):
-        for rows in _pieces(test):
+        for rows in in_pieces(test, _ROWS_AT_ONCE):
             weighted = basis(rows) * root_importance[rows]
             grams[fold] += weighted.T @ weighted
             sums[fold] += weighted.T @ (_one_hot(codes[rows], classes) * root_importance[rows])
@@ -121,7 +122,7 @@ def _solve_on_centres(
     scores = np.empty((len(codes), classes), np.float32)
     for fold, (_, test) in enumerate(folds):
         weights = solve(gram - grams[fold], total - sums[fold])
-        for rows in _pieces(test):
+        for rows in in_pieces(test, _ROWS_AT_ONCE):
             scores[rows] = np.exp(-squared_distances(values[rows], landmarks)) @ weights
     return solve(gram, total), scores
 
@@ -141,7 +142,3 @@ def _importance(codes: Codes) -> NDArray[np.float32]:
 
 def _one_hot(codes: Codes, classes: int) -> NDArray[np.float32]:
     return np.eye(classes, dtype=np.float32)[codes]
-
-
-def _pieces(rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))

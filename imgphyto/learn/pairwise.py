@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from imgphyto.learn.pieces import in_pieces
+
 Floats = NDArray[np.floating]
 
 _ROWS_AT_ONCE = 512
@@ -43,7 +45,7 @@ class PairwiseMachines:
         return votes - votes.swapaxes(1, 2) + self.bias
 
     def probabilities(self, values: Floats) -> NDArray[np.float64]:
-        pieces = np.split(values, range(_ROWS_AT_ONCE, len(values), _ROWS_AT_ONCE))
+        pieces = in_pieces(values, _ROWS_AT_ONCE)
         return np.concatenate([self.couple(self.decisions(piece)) for piece in pieces])
 
     def couple(self, decisions: Floats) -> NDArray[np.float64]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from imgphyto.learn.pieces import in_pieces
 from imgphyto.learn.quantile_scaling import QuantileScaling
 
 Floats = NDArray[np.floating]
@@ -47,5 +48,5 @@ class Projection:
 
 
 def project(projections: list[Projection], values: Floats) -> NDArray[np.float32]:
-    pieces = np.split(values, range(_ROWS_AT_ONCE, len(values), _ROWS_AT_ONCE))
+    pieces = in_pieces(values, _ROWS_AT_ONCE)
     return np.block([[projection.apply(piece) for projection in projections] for piece in pieces])

@@ -10,11 +10,11 @@ from imgphyto.correct.layout import covered_by
 from imgphyto.correct.standard import Standard
 from imgphyto.features.backbone import Backbone, require_extra
 from imgphyto.features.cell_grid import CellGrid
-from imgphyto.io.model_store import load_model, model_hash, save_model
+from imgphyto.io.model_store import check_whole, load_model, model_hash, save_model
 from imgphyto.learn.projection import Projection
 from imgphyto.photos.classes import ClassScheme
 from imgphyto.photos.correction import Corrected
-from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.errors import Skipped
 from imgphyto.records.reference import Patches, Reference
 from imgphyto.report.results import Summarised
 from imgphyto.segment.class_scores import ClassScores
@@ -59,8 +59,7 @@ class PhotoModel(Summarised):
         if isinstance(source, PhotoModel):
             return source
         model = load_model(source, kind="photos", types=(cls, *_PARTS, *_TEXTURE_PARTS))
-        if not isinstance(model, cls) or vars(model).keys() != cls.__dataclass_fields__.keys():
-            raise InputError(f"{source} is damaged: it holds no whole photo model.")
+        check_whole(model, cls, source, "photo model")
         if model.standard.recipe == "deep":
             require_extra()
         return model

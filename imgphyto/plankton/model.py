@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgphyto.features.backbone import Backbone
-from imgphyto.io.model_store import load_model, model_hash, save_model
+from imgphyto.io.model_store import check_whole, load_model, model_hash, save_model
 from imgphyto.learn.kernel_classifier import KernelClassifier
 from imgphyto.learn.novelty import ClassShapes, NoveltyScale
 from imgphyto.learn.pairwise import PairwiseMachines
@@ -64,8 +64,7 @@ class PlanktonModel(Summarised):
         if isinstance(source, PlanktonModel):
             return source
         model = load_model(source, kind="plankton", types=(cls, *_STORED_TYPES))
-        if not isinstance(model, cls) or vars(model).keys() != cls.__dataclass_fields__.keys():
-            raise InputError(f"{source} is damaged: it holds no whole plankton model.")
+        check_whole(model, cls, source, "plankton model")
         if model.feature_version != FEATURE_VERSION:
             raise InputError(
                 f"{source} was trained on version {model.feature_version} of the features, and "

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgphyto.learn.pairwise import Floats, squared_distances
+from imgphyto.learn.pieces import in_pieces
 
 _ROWS_AT_ONCE = 512
 _JITTER = 1e-3
@@ -22,7 +23,12 @@ class ClassScores:
     weights: Floats
 
     def __call__(self, values: Floats) -> Floats:
-        return np.vstack([_kernel(rows, self.centres) @ self.weights for rows in _pieces(values)])
+        return np.vstack(
+            [
+                _kernel(rows, self.centres) @ self.weights
+                for rows in in_pieces(values, _ROWS_AT_ONCE)
+            ]
+        )
 
 
 def fit_scores(
@@ -38,7 +44,7 @@ def fit_scores(
     grams = np.zeros((len(members), *penalty.shape))
     sums = np.zeros((len(members), len(centres), targets.shape[1]))
     for fold, fold_rows in enumerate(members):
-        for rows in _pieces(fold_rows):
+        for rows in in_pieces(fold_rows, _ROWS_AT_ONCE):
             kernel = _kernel(values[rows], centres).astype(float)
             grams[fold] += kernel.T @ kernel
             sums[fold] += kernel.T @ targets[rows]
@@ -58,7 +64,3 @@ def _kernel(values: Floats, centres: Floats) -> Floats:
     # Beyond this the kernel is nil, and denormal numbers would slow the products down.
     np.minimum(distances, 40, out=distances)
     return np.exp(np.negative(distances, out=distances), out=distances)
-
-
-def _pieces(rows: np.ndarray) -> list[np.ndarray]:
-    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))

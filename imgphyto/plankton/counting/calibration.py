@@ -9,7 +9,7 @@ import pandas as pd
 
 from imgphyto.batch.runner import one_thread
 from imgphyto.io.atomic import refuse_overwriting_input
-from imgphyto.io.model_store import load_model, model_hash, save_model
+from imgphyto.io.model_store import check_whole, load_model, model_hash, save_model
 from imgphyto.io.tables import Table
 from imgphyto.learn.count_correction import ErrorRates
 from imgphyto.learn.recalibration import Recalibration
@@ -46,8 +46,7 @@ class Calibration(Summarised):
             return source
         types = (cls, ErrorRates, Recalibration, ResidualConfusion, ClassMap)
         loaded = load_model(source, kind=_KIND, types=types)
-        if not isinstance(loaded, cls) or vars(loaded).keys() != cls.__dataclass_fields__.keys():
-            raise InputError(f"{source} is damaged: it holds no whole calibration.")
+        check_whole(loaded, cls, source, "calibration")
         return loaded
 
     def save(self, path: str | Path) -> None:
