@@ -1,16 +1,20 @@
 """Haralick's statistics of the grey-level co-occurrence matrix (1973)."""
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from imgphyto.features.definition import Feature
-from imgphyto.records.kernels import kernel
+from imgphyto.records.kernels import intrinsic, kernel
+
+Bits = NDArray[np.uint64]
 
 LEVELS = 8
 OFFSETS_PX = (1, 2, 4, 16, 32, 64)
+_WORD = 64
 _STATISTICS = {
     "contrast": ("level²", "sum p (i - j)²"),
     "correlation": ("1", "correlation of i and j"),
@@ -35,27 +39,36 @@ def cooccurrence(image: NDArray[np.uint8]) -> NDArray[np.float64]:
     A direction in which the image is shorter than the offset is left out; with none left, NaN.
     """
     darkest, brightest, _, _ = cv2.minMaxLoc(image)
-    return _summarise(cv2.LUT(image, _level_table(int(darkest), int(brightest))))
+    return _summarise(_level_bits(image, int(darkest), int(brightest)), len(image))
 
 
 @kernel
-def _level_table(darkest: int, brightest: int) -> NDArray[np.uint8]:
-    table = np.zeros(256, np.uint8)
+def _level_bits(image: NDArray[np.uint8], darkest: int, brightest: int) -> Bits:
+    """Where each level lies, 64 rows to a word, as [word, x, level]. Two empty words follow,
+    which leave room to move it up by any of the offsets.
+    """
+    levels = np.zeros(256, np.uint8)
     for grey in range(darkest, brightest + 1):
-        table[grey] = (grey - darkest) * LEVELS // (brightest - darkest + 1)
-    return table
+        levels[grey] = (grey - darkest) * LEVELS // (brightest - darkest + 1)
+    height, width = image.shape
+    bits = np.zeros((-(-height // _WORD) + 2, width, LEVELS), np.uint64)
+    for y in range(height):
+        word, bit = bits[y // _WORD], np.uint64(1) << np.uint64(y % _WORD)
+        for x in range(width):
+            word[x, levels[image[y, x]]] |= bit
+    return bits
 
 
 @kernel
-def _summarise(levels: NDArray[np.uint8]) -> NDArray[np.float64]:
+def _summarise(bits: Bits, height: int) -> NDArray[np.float64]:
     """scikit-image's `graycomatrix` and `graycoprops` take ten times as long as all of this."""
     out = np.empty((len(OFFSETS_PX), 4, 2))
     values = np.empty((4, 4))
     for row, offset in enumerate(OFFSETS_PX):
-        directions = 0
+        directions, below = 0, _moved_up(bits, offset)
         for dy, dx in ((0, offset), (offset, offset), (offset, 0), (offset, -offset)):
-            if dy < levels.shape[0] and abs(dx) < levels.shape[1]:
-                _statistics(_count_pairs(levels, dy, dx), values[directions])
+            if dy < height and abs(dx) < bits.shape[1]:
+                _statistics(_count_pairs(bits, below if dy else bits, dx), values[directions])
                 directions += 1
         for statistic in range(4):
             total, least, most = 0.0, math.inf, -math.inf
@@ -68,20 +81,38 @@ def _summarise(levels: NDArray[np.uint8]) -> NDArray[np.float64]:
 
 
 @kernel
-def _count_pairs(levels: NDArray[np.uint8], dy: int, dx: int) -> NDArray[np.int32]:
-    # Neighbours mostly hit the same cell, so they take turns over four tables and need not wait.
-    counts = np.zeros((4, LEVELS * LEVELS), np.int32)
-    for y in range(levels.shape[0] - dy):
-        here, there = levels[y, max(-dx, 0) :], levels[y + dy, max(dx, 0) :]
-        for x in range(levels.shape[1] - abs(dx)):
-            counts[x & 3, np.uintp(here[x] * LEVELS + there[x])] += 1
-    for cell in range(LEVELS * LEVELS):
-        counts[0, cell] += counts[1, cell] + counts[2, cell] + counts[3, cell]
-    return counts[0]
+def _moved_up(bits: Bits, rows: int) -> Bits:
+    moved = np.empty((len(bits) - 2, bits.shape[1], LEVELS), np.uint64)
+    shift, cells = np.uint64(rows % _WORD), moved.reshape(-1)
+    low, high = bits[rows // _WORD :].reshape(-1), bits[rows // _WORD + 1 :].reshape(-1)
+    for i in range(len(cells)):
+        # In two steps, because a shift by all 64 bits is undefined.
+        cells[i] = low[i] >> shift | high[i] << np.uint64(1) << (np.uint64(_WORD - 1) - shift)
+    return moved
 
 
 @kernel
-def _statistics(counts: NDArray[np.int32], out: NDArray[np.float64]) -> None:
+def _count_pairs(here: Bits, there: Bits, dx: int) -> NDArray[np.uint64]:
+    counts = np.zeros(LEVELS * LEVELS, np.uint64)
+    for word in range(len(here) - 2):
+        for x in range(max(-dx, 0), here.shape[1] - max(dx, 0)):
+            for i in range(LEVELS):
+                rows = here[word, np.uintp(x), i]
+                if rows:
+                    for j in range(LEVELS):
+                        both = rows & there[word, np.uintp(x + dx), j]
+                        counts[i * LEVELS + j] += _bit_count(both)
+    return counts
+
+
+@intrinsic
+def _bit_count(_: Any, word: Any) -> Any:
+    """numba has no `int.bit_count`."""
+    return word(word), lambda _context, builder, _signature, words: builder.ctpop(words[0])
+
+
+@kernel
+def _statistics(counts: NDArray[np.uint64], out: NDArray[np.float64]) -> None:
     total = mean = square = contrast = energy = homogeneity = 0.0
     for i in range(LEVELS):
         for j in range(LEVELS):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imgphyto.features.biovolume import distance_map_solid, solid_of_revolution
 from imgphyto.features.definition import Feature
 from imgphyto.records.blob import Blob
-from imgphyto.records.kernels import kernel
+from imgphyto.records.kernels import fast_kernel, kernel
 
 BLOB_FEATURES = (
     Feature("Area", "px²", "Pixels in the largest blob."),
@@ -62,7 +62,6 @@ _STEP_LENGTH[0, 2] = _STEP_LENGTH[1, 3] = math.sqrt(2)
 _STEP_LENGTH[1, 1:3] = (1 + math.sqrt(2)) / 2
 # Half a turn of calipers is the same as a whole one.
 _CALIPERS = np.array([np.cos(np.radians(np.arange(180))), np.sin(np.radians(np.arange(180)))])
-_PIXEL_WIDTHS = np.abs(_CALIPERS).sum(0)
 
 
 def geometry(blobs: list[Blob]) -> list[float]:
@@ -92,8 +91,6 @@ def blob_geometry(blob: Blob) -> tuple[float, ...]:
     if len(hull) > 2:
         convex_perimeter = cv2.arcLength(hull, True)
         convex_area = cv2.contourArea(hull) + convex_perimeter / 2
-    spans = hull.reshape(-1, 2) @ _CALIPERS
-    ferets = spans.max(0) - spans.min(0) + _PIXEL_WIDTHS
     major, minor = _axis_lengths(blob)
     eccentricity = math.sqrt(1 - (minor / major) ** 2)
     diameter = math.sqrt(4 * area / math.pi)
@@ -105,7 +102,7 @@ def blob_geometry(blob: Blob) -> tuple[float, ...]:
     return (
         area, volume, width, height, convex_area, convex_perimeter, eccentricity, diameter,
         area / (width * height), major, minor, orientation, perimeter, thickness,
-        area / convex_area, surface, ferets.max(), ferets.min(),
+        area / convex_area, surface, *_feret_diameters(hull, _CALIPERS),
     )  # fmt: skip
 
 
@@ -113,6 +110,23 @@ def _axis_lengths(blob: Blob) -> tuple[float, float]:
     xx, xy, yy = (blob.moments[name] / (blob.area - 1) for name in ("mu20", "mu11", "mu02"))
     mean, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
     return 4 * math.sqrt(mean + spread), 4 * math.sqrt(max(mean - spread, 0))
+
+
+@fast_kernel
+def _feret_diameters(hull: NDArray[np.int32], calipers: NDArray[np.float64]) -> tuple[float, float]:
+    """The largest and smallest width. NumPy's five calls cost more than their arithmetic."""
+    largest, smallest = 0.0, 1e30
+    lows, highs = np.full(calipers.shape[1], smallest), np.full(calipers.shape[1], -smallest)
+    for corner in range(len(hull)):
+        x, y = hull[corner, 0, 0], hull[corner, 0, 1]
+        for i in range(len(lows)):
+            span = x * calipers[0, i] + y * calipers[1, i]
+            lows[i], highs[i] = min(lows[i], span), max(highs[i], span)
+    for i in range(len(lows)):
+        # The hull runs through the pixels' centres, so each jaw lies half a pixel further out.
+        width = highs[i] - lows[i] + abs(calipers[0, i]) + abs(calipers[1, i])
+        largest, smallest = max(largest, width), min(smallest, width)
+    return largest, smallest
 
 
 @kernel

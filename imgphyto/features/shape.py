@@ -46,7 +46,7 @@ def shape(outline: NDArray[np.complex128]) -> list[float]:
     polygon = as_polygon(outline)
     moments, length = cv2.moments(polygon), cv2.arcLength(polygon, True)
     area = moments["m00"]
-    along, across = np.ptp(outline.real), np.ptp(outline.imag)
+    along, across = _extents(outline)
     invariant = max(moments["nu20"] * moments["nu02"] - moments["nu11"] ** 2, _TINY)
     radius = _radius_statistics(outline)
     sample = polygon[:: -(-len(polygon) // _HAUSDORFF_POINTS)].T.copy()
@@ -80,6 +80,16 @@ def as_polygon(outline: NDArray[np.complex128]) -> NDArray[np.float32]:
 
 def _closeness(ratio: float) -> float:
     return min(ratio, 1 / ratio)
+
+
+@fast_kernel
+def _extents(outline: NDArray[np.complex128]) -> tuple[float, float]:
+    left = right = outline[0].real
+    top = bottom = outline[0].imag
+    for point in outline:
+        left, right = min(left, point.real), max(right, point.real)
+        top, bottom = min(top, point.imag), max(bottom, point.imag)
+    return right - left, bottom - top
 
 
 @fast_kernel

@@ -2,9 +2,11 @@
 
 import multiprocessing
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba import extending
 from numba.core import event
 
 # Cached on disk, so only the very first run compiles. Division follows IEEE and raises nothing,
@@ -13,6 +15,9 @@ kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 # For finite input only: the compiler may reorder sums and assume that nothing is NaN.
 fast_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+
+# An intrinsic is called without its first parameter, which numba's type hints do not say.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 
 class _CompileNotice(event.Listener):

@@ -12,6 +12,8 @@ from imgphyto.segment.two_means import brightest_dark_level
 Mask = NDArray[np.uint8]
 
 _STRONG_EDGE, _WEAK_EDGE = 0.3, 0.09
+# The state of a weak pixel that no edge has reached. One more is an edge.
+_WEAK = 1
 _MIN_BLOB_PX = 41
 _PAD = 2
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
@@ -72,20 +74,28 @@ def _large_blobs(mask: Mask) -> list[Blob]:
 def _hysteresis(strength: NDArray[np.float32]) -> Mask:
     """Grow strong edges along weak ones. Labelling every weak edge first takes much longer."""
     height, width = strength.shape
-    edges = np.zeros((height, width), np.uint8)
-    pending = np.empty((height * width, 2), np.int32)
-    count = 0
+    # With a border no step needs a check, and without branches none is mispredicted.
+    side = width + 2
+    states = np.zeros((height + 2) * side, np.uint8)
+    pending, count = np.empty(height * width + 1, np.uint32), 0
     for y in range(height):
         for x in range(width):
-            if strength[y, x] > _STRONG_EDGE:
-                edges[y, x], pending[count, 0], pending[count, 1] = 1, y, x
-                count += 1
-    while count:
-        count -= 1
-        row, column = pending[count, 0], pending[count, 1]
-        for y in range(max(row - 1, 0), min(row + 2, height)):
-            for x in range(max(column - 1, 0), min(column + 2, width)):
-                if not edges[y, x] and strength[y, x] > _WEAK_EDGE:
-                    edges[y, x], pending[count, 0], pending[count, 1] = 1, y, x
-                    count += 1
+            at, is_strong = np.uint32((y + 1) * side + x + 1), strength[y, x] > _STRONG_EDGE
+            states[at] = _WEAK * (strength[y, x] > _WEAK_EDGE) + is_strong
+            pending[count] = at
+            count += is_strong
+    done = 0
+    while done < count:
+        for step in (-side - 1, -side, 1 - side, -1, 1, side - 1, side, side + 1):
+            at = np.uint32(pending[done] + step)
+            joins = states[at] == _WEAK
+            states[at] += joins
+            pending[np.uintp(count)] = at
+            count += joins
+        done += 1
+    edges = np.empty((height, width), np.uint8)
+    for y in range(height):
+        row = states[(y + 1) * side + 1 :]
+        for x in range(width):
+            edges[y, x] = row[x] > _WEAK
     return edges

@@ -1,6 +1,6 @@
 """The inverse 2-D FFT of four images at once, which is most of phase congruency's work.
 
-Library FFTs vectorise poorly at these sizes. Here the four images of two lines fill the lanes of
+Library FFTs vectorise poorly at these sizes. Here the four images of four lines fill the lanes of
 one vector, so every operation is full width at any length, and empty lines are skipped.
 """
 
@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgphyto.records.kernels import fast_kernel
-from imgphyto.segment.lanes import LANES, load, load_halves, store, store_halves, times_i
+from imgphyto.segment.lanes import LANES, ROWS, gather, load, scatter, store, times_i
 
 Complexes = NDArray[np.complex64]
 Indices = NDArray[np.intp]
 Marks = NDArray[np.bool_]
 
 # A larger prime factor costs more than Bluestein's two transforms of twice the length.
-_LARGEST_RADIX = 61
+_LARGEST_RADIX = 199
 _CACHE_LINE_BYTES = 64
 
 
@@ -101,16 +101,19 @@ def _transform_lines(
     size = len(roots)
     memory = np.empty((2 * size + 1) * LANES, np.complex64)
     work = memory[-np.intp(memory.ctypes.data) % _CACHE_LINE_BYTES // memory.itemsize :]
-    for pair in range(0, len(starts), 2):
-        first, second = starts[pair], starts[min(pair + 1, len(starts) - 1)]
+    for line in range(0, len(starts), ROWS):
+        # A last group that falls short repeats a line.
+        left = starts[line:]
+        last = len(left) - 1
+        group = (left[0], left[min(1, last)], left[min(2, last)], left[min(3, last)])
         for i in range(length):
-            store(work, i, load_halves(field, first + i * step, second + i * step))
+            store(work, i, gather(field, group, i * step))
         if size == length:
             result = _transform(work, np.intp(0), radices, roots)
         else:
             result = _transform_by_convolution(work, radices, roots, chirp, chirp_spectrum)
         for i in range(length):
-            store_halves(field, first + i * step, second + i * step, load(work, result + i))
+            scatter(field, group, i * step, load(work, result + i))
 
 
 @fast_kernel
@@ -195,14 +198,21 @@ def _odd_butterflies(
             store(work, at + size - j * gap, times_i(low - high))
             total = total + (low + high)
         store(work, write + q, total)
-        for k in range(1, half + 1):
-            even, odd, angle = first, first * 0, 0
+        # Sums for k and k + 1 run side by side, or each would wait on its own last addition.
+        for k in range(1, half + 1, 2):
+            even = even2 = first
+            odd = odd2 = first * 0
+            angle = angle2 = 0
             for j in range(1, half + 1):
-                angle += k * gap
+                angle, angle2 = angle + k * gap, angle2 + (k + 1) * gap
                 angle -= size if angle >= size else 0
-                root = roots[np.uintp(angle)]
-                even = even + load(work, at + j * gap) * root.real
-                odd = odd + load(work, at + size - j * gap) * root.imag
-            for output, value in ((k, even + odd), (radix - k, even - odd)):
-                twiddle = roots[np.uintp(output * block)]
-                store(work, write + q + output * stride, _turn(value, twiddle))
+                angle2 -= size if angle2 >= size else 0
+                root, root2 = roots[np.uintp(angle)], roots[np.uintp(angle2)]
+                sums, differences = load(work, at + j * gap), load(work, at + size - j * gap)
+                even, odd = even + sums * root.real, odd + differences * root.imag
+                even2, odd2 = even2 + sums * root2.real, odd2 + differences * root2.imag
+            outputs = (k, radix - k, k + 1, radix - k - 1)
+            values = (even + odd, even - odd, even2 + odd2, even2 - odd2)
+            for i in range(4):
+                twiddle = roots[np.uintp(outputs[i] * block)]
+                store(work, write + q + outputs[i] * stride, _turn(values[i], twiddle))

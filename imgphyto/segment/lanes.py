@@ -1,4 +1,4 @@
-"""Eight complex64 numbers that numba kernels treat as one value.
+"""Sixteen complex64 numbers that numba kernels treat as one value.
 
 LLVM maps them to the vector registers of whatever processor it compiles for. Its automatic
 vectoriser cannot do that for an FFT, because it cannot prove that the passes do not overlap.
@@ -8,16 +8,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.extending import models, overload, register_model
 
-# An intrinsic is called without its first parameter, which numba's type hints do not say.
-intrinsic: Callable[..., Any] = extending.intrinsic
+from imgphyto.records.kernels import intrinsic
 
-LANES = 8
+LANES, ROWS = 16, 4
 _FLOATS = 2 * LANES
-_VECTOR, _HALF_VECTOR = (ir.VectorType(ir.FloatType(), size) for size in (_FLOATS, LANES))
+_VECTOR, _ROW = (ir.VectorType(ir.FloatType(), size) for size in (_FLOATS, _FLOATS // ROWS))
+_STARTS = types.UniTuple(types.intp, ROWS)
+# With real and imaginary parts in separate registers, multiplying by i moves nothing.
+_REALS_FIRST = [*range(0, _FLOATS, 2), *range(1, _FLOATS, 2)]
 
 
 class _LanesType(types.Type):
@@ -69,7 +72,7 @@ def _pick(builder: Any, first: Any, second: Any, positions: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
-    """Read a row of a contiguous array of 8 complex64 a row."""
+    """Read a row of a contiguous array of `LANES` complex64 a row, as `store` left it."""
     return _emits(_lanes, (array, types.intp), _load)
 
 
@@ -79,30 +82,36 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
 
 
 @intrinsic
-def load_halves(_: Any, array: Any, first: Any, second: Any) -> Any:
-    """Read two rows of a contiguous array of 4 complex64 a row."""
+def gather(_: Any, array: Any, starts: Any, offset: Any) -> Any:
+    """Read the rows at `starts + offset` of a contiguous array of 4 complex64 a row."""
 
-    def emit(builder: Any, data: Any, *rows: Any) -> Any:
-        low, high = (_load(builder, data, row, _HALF_VECTOR) for row in rows)
-        return _pick(builder, low, high, range(_FLOATS))
+    def emit(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
+        a, b, c, d = (_load(builder, data, row, _ROW) for row in _rows(builder, starts, offset))
+        low, high = (_pick(builder, *pair, range(LANES)) for pair in ((a, b), (c, d)))
+        return _pick(builder, low, high, _REALS_FIRST)
 
-    return _emits(_lanes, (array, types.intp, types.intp), emit)
+    return _emits(_lanes, (array, _STARTS, types.intp), emit)
 
 
 @intrinsic
-def store_halves(_: Any, array: Any, first: Any, second: Any, value: Any) -> Any:
-    def emit(builder: Any, data: Any, first: Any, second: Any, value: Any) -> None:
-        _store(builder, data, first, _pick(builder, value, value, range(LANES)))
-        _store(builder, data, second, _pick(builder, value, value, range(LANES, _FLOATS)))
+def scatter(_: Any, array: Any, starts: Any, offset: Any, value: Any) -> Any:
+    def emit(builder: Any, data: Any, starts: Any, offset: Any, value: Any) -> None:
+        places = np.argsort(_REALS_FIRST).reshape(ROWS, -1).tolist()
+        for row, floats in zip(_rows(builder, starts, offset), places, strict=True):
+            _store(builder, data, row, _pick(builder, value, value, floats))
 
-    return _emits(types.void, (array, types.intp, types.intp, _lanes), emit)
+    return _emits(types.void, (array, _STARTS, types.intp, _lanes), emit)
+
+
+def _rows(builder: Any, starts: Any, offset: Any) -> list[Any]:
+    return [builder.add(builder.extract_value(starts, row), offset) for row in range(ROWS)]
 
 
 @intrinsic
 def times_i(_: Any, value: Any) -> Any:
     def emit(builder: Any, value: Any) -> Any:
-        swapped = _pick(builder, value, value, [position ^ 1 for position in range(_FLOATS)])
-        return builder.fmul(swapped, ir.Constant(_VECTOR, [-1.0, 1.0] * LANES), flags=["fast"])
+        negated = builder.fneg(value, flags=["fast"])
+        return _pick(builder, negated, value, range(LANES, _FLOATS + LANES))
 
     return _emits(_lanes, (_lanes,), emit)
 

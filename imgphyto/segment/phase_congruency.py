@@ -41,13 +41,16 @@ def phase_congruency(spectrum: Complexes, shape: tuple[int, int]) -> Floats:
     interleaved = field.view(np.float32).reshape(-1, 2 * SCALES)
     responses = np.empty(interleaved.shape[::-1], np.float32)
     strength, power = np.zeros((2, shape[0] * shape[1]), np.float32)
+    # Floats that are not negative sort as their bits do, and integers need no check for NaN.
+    ranks = power.view(np.int32)
     for orientation in range(ORIENTATIONS):
         angle = orientation * math.pi / ORIENTATIONS
         inverse_fft(field, *_filter(spectrum, gains, cosines, sines, angle, field))
         cv2.transpose(interleaved, responses)
         _finest_power(responses, power)
-        threshold = max(_THRESHOLD_PER_MEDIAN * _median_root(power), float(_EPSILON))
-        _add_congruency(responses, np.float32(threshold), strength)
+        # One pivot takes NumPy's vectorised selection; `np.median` asks for three and loses it.
+        ranks.partition(len(ranks) // 2)
+        _add_congruency(responses, ranks, strength)
     return strength.reshape(shape)
 
 
@@ -77,12 +80,17 @@ def _log_gabor(radius: Floats) -> Floats:
     return np.ascontiguousarray(gains.T).reshape(*radius.shape, SCALES)
 
 
-def _median_root(values: Floats) -> float:
-    # One pivot takes NumPy's vectorised selection; `np.median` asks for three and loses it.
-    middle = len(values) // 2
-    values.partition(middle)
-    lower = values[middle] if len(values) % 2 else values[:middle].max()
-    return (math.sqrt(lower) + math.sqrt(values[middle])) / 2
+@fast_kernel
+def _noise_threshold(ranks: NDArray[np.int32]) -> np.float32:
+    """`ranks` are the bits of the finest scale's power, partitioned at their middle."""
+    middle = np.array([0, ranks[len(ranks) // 2]], np.int32)
+    lower = middle[0]
+    for i in range((len(ranks) + 1) // 2):
+        lower = max(lower, ranks[i])
+    middle[0] = lower
+    low, high = middle.view(np.float32)
+    median = (math.sqrt(np.float64(low)) + math.sqrt(np.float64(high))) / 2
+    return np.float32(max(_THRESHOLD_PER_MEDIAN * median, _EPSILON))
 
 
 @fast_kernel
@@ -142,8 +150,9 @@ def _exp(x: np.float32) -> np.float32:
 
 
 @fast_kernel
-def _add_congruency(responses: Floats, threshold: np.float32, strength: Floats) -> None:
+def _add_congruency(responses: Floats, ranks: NDArray[np.int32], strength: Floats) -> None:
     """Add one orientation's squared congruency, over half the number of orientations."""
+    threshold = _noise_threshold(ranks)
     for i in range(len(strength)):
         sum_even = sum_odd = sum_amplitude = max_amplitude = deviation = _ZERO
         for scale in range(SCALES):

@@ -39,13 +39,16 @@ def test_hu_moments_equal_scikit_image():
 
 
 @pytest.mark.parametrize("offset", OFFSETS_PX)
-def test_cooccurrence_equals_scikit_image(offset):
-    levels = (IMAGE.astype(int) - IMAGE.min()) * 8 // (int(np.ptp(IMAGE)) + 1)
+@pytest.mark.parametrize(
+    "image", [IMAGE, np.random.default_rng(0).integers(9, 200, (192, 65), "u1")]
+)
+def test_cooccurrence_equals_scikit_image(image, offset):
+    levels = (image.astype(int) - image.min()) * 8 // (int(np.ptp(image)) + 1)
     matrices = [
         feature.graycomatrix(levels, [offset * 2 ** (k % 2 / 2)], [k * np.pi / 4], 8, True, True)
         for k in range(4)
     ]
-    found = features_of(IMAGE)
+    found = features_of(image)
     for name in ("contrast", "correlation", "energy", "homogeneity"):
         values = [feature.graycoprops(m, "ASM" if name == "energy" else name) for m in matrices]
         ours = [found[f"glcm_{name}_{offset}_{summary}"] for summary in ("mean", "range")]

@@ -5,7 +5,7 @@ from imgphyto.segment.fourier import inverse_fft
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (1, 7), (2, 3), (16, 64), (34, 90), (61, 67), (131, 49), (5, 1021), (134, 9)]
+    "shape", [(1, 1), (1, 7), (2, 3), (16, 64), (34, 90), (61, 67), (199, 49), (5, 1021), (422, 9)]
 )
 @pytest.mark.parametrize("sparse_axis", [0, 1])
 def test_equals_numpy_at_smooth_and_prime_sizes(shape, sparse_axis):
