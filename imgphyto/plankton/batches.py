@@ -24,6 +24,7 @@ from imgphyto.plankton.discovery import (
     nothing_found,
     pieces_of,
 )
+from imgphyto.plankton.measuring import Measured, Measurer
 from imgphyto.plankton.resuming import Job, update_folder
 from imgphyto.plankton.sources import Images, Source, workload
 from imgphyto.records.errors import InputError, Skipped, warn_of
@@ -127,13 +128,13 @@ def _tabulate(
 ) -> "pd.DataFrame | Written":
     skipped: list[Skipped] = []
 
-    def tables() -> Iterator[pa.Table]:
+    def each(convert: Callable[[Measured], Result]) -> Iterator[Result]:
         found = images = 0
-        sources = partial(find_sources, items)
-        for table, left_out in over_images(partial(_rows, job), sources, workers, scheduler):
+        work, sources = partial(_rows, job.measurer, convert), partial(find_sources, items)
+        for rows, count, left_out in over_images(work, sources, workers, scheduler):
             skipped.extend(left_out)
-            found, images = found + 1, images + len(table)
-            yield table
+            found, images = found + 1, images + count
+            yield rows
         if not found:
             raise nothing_found(items)
         if skipped and not images:
@@ -141,7 +142,10 @@ def _tabulate(
             raise InputError(skipped[0].reason + others)
 
     if output is None:
-        frame = pa.concat_tables(tables()).to_pandas()
+        if job.make_frame:
+            frame = job.make_frame(list(each(lambda measured: measured)))
+        else:
+            frame = pa.concat_tables(each(job.make_rows)).to_pandas()
         frame.attrs["skipped"] = warn_of(skipped)
         return frame
     output = output if is_url(output) else Path(output)
@@ -150,7 +154,7 @@ def _tabulate(
         return Written(output, done.items, warn_of(done.skipped), done.tally)
     images = 0
     with table_writer(output) as append:
-        for table in tables():
+        for table in each(job.make_rows):
             append(table)
             images += len(table)
     paths = [str(item) for item in items if is_path(item)]
@@ -159,9 +163,11 @@ def _tabulate(
     return Written(output, images, warn_of(skipped))
 
 
-def _rows(job: Job, piece: Piece) -> tuple[pa.Table, list[Skipped]]:
-    measured = job.measurer(piece)
-    return job.make_rows(measured), measured.skipped
+def _rows(
+    measurer: Measurer, convert: Callable[[Measured], Result], piece: Piece
+) -> tuple[Result, int, list[Skipped]]:
+    measured = measurer(piece)
+    return convert(measured), len(measured.ids), measured.skipped
 
 
 def _as_list(function: Callable[[Piece], Result], piece: Piece) -> list[Result]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from imgphyto.batch.runner import Scheduler
@@ -40,10 +41,19 @@ def features(
         "feature_version": FEATURE_VERSION,
         "structure": structure,
     }
-    job = Job(Measurer(structure), _feature_rows)
+    job = Job(Measurer(structure), _feature_rows, make_frame=_feature_frame)
     return tabulate(job, lambda: settings, inputs, output, workers, scheduler, report)
 
 
 def _feature_rows(measured: Measured) -> pa.Table:
     columns = [pa.array(measured.ids, pa.string()), *measured.values.T.copy()]
     return pa.table(columns, names=["id", *measured.names])
+
+
+def _feature_frame(pieces: list[Measured]) -> "pd.DataFrame":
+    import pandas as pd
+
+    values = np.concatenate([piece.values for piece in pieces])
+    frame = pd.DataFrame(values, columns=pieces[0].names, copy=False)
+    frame.insert(0, "id", pd.array([id_ for piece in pieces for id_ in piece.ids], "str"))
+    return frame

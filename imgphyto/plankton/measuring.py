@@ -23,6 +23,8 @@ class Measured:
     skipped: list[Skipped]
 
     def columns(self, names: list[str]) -> NDArray[np.float64]:
+        if names == self.names:
+            return self.values
         place = {name: column for column, name in enumerate(self.names)}
         return self.values[:, [place[name] for name in names]]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -20,6 +20,9 @@ from imgphyto.plankton.sources import Images
 from imgphyto.plankton.tasks import FILE_MISSING, ImageTask, stamp, tasks_of
 from imgphyto.records.errors import InputError, Skipped
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _TYPICAL_IMAGES_IN_A_BIN = 2000
 
 
@@ -28,12 +31,14 @@ class Job:
     """How images become rows.
 
     A run folder stores the features too if `exact_columns` is given: those that the rows need in
-    full precision.
+    full precision. `make_frame` spares rows that stay in memory the way through Arrow, which for
+    hundreds of columns takes longer than an image.
     """
 
     measurer: Measurer
     make_rows: Callable[[Measured], pa.Table]
     exact_columns: list[str] | None = None
+    make_frame: Callable[[list[Measured]], "pd.DataFrame"] | None = None
 
 
 def update_folder(

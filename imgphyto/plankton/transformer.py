@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from imgphyto.plankton.batches import over_images
-from imgphyto.plankton.discovery import Inputs, as_list, find_sources
+from imgphyto.plankton.discovery import Inputs, as_list, find_sources, is_path
 from imgphyto.plankton.measuring import Measurer
+from imgphyto.plankton.sources import Arrays
 from imgphyto.records.errors import InputError
 
 
@@ -29,13 +30,18 @@ class PlanktonFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Inputs) -> NDArray[np.float64]:
         # Item by item, so that a file that is listed twice gets two rows.
-        items = as_list(X)
-        sources = [source for item in items for source in find_sources([item])]
+        sources = [
+            source
+            for number, item in enumerate(as_list(X))
+            for source in (
+                find_sources([item]) if is_path(item) else [Arrays([str(number)], [item])]
+            )
+        ]
         measurer = Measurer(self.structure)
         rows = [np.empty((0, len(measurer.names)))]
         for piece in over_images(measurer, lambda: sources, self.workers):
             if piece.skipped:
-                raise InputError(f"Image {len(rows) - 1}: {piece.skipped[0].reason}")
+                raise InputError(piece.skipped[0].reason)
             rows.append(piece.values)
         return np.nan_to_num(np.concatenate(rows), nan=self.fill_value)
 
