@@ -4,24 +4,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps
 
-from imgphyto.io.images import open_image
+from imgphyto.io.images import load_8_bits, on_white, open_image, to_8_bits
 from imgphyto.records.errors import InputError
 
 # Eleven full frames of an IFCB's camera.
 MAX_PIXELS = 16_000_000
-_CAMERA_BITS = (8, 10, 12, 14, 16)
 
 
 def read_grey(content: bytes, name: str) -> NDArray[np.uint8]:
     with open_image(content, name) as image:
         _check_size(image.width * image.height, name)
-        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
-            raise InputError(f"{name} has several pages. Save each as an image of its own.")
-        if image.format == "JPEG":
-            ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):
-            return as_grey(np.asarray(image), name)
-        return _flatten(image)
+        loaded = load_8_bits(image, content, name)
+        if "exif" in image.info:
+            loaded.info["exif"] = image.info["exif"]
+            ImageOps.exif_transpose(loaded, in_place=True)
+        return _flatten(loaded)
 
 
 def as_grey(array: ArrayLike, name: str) -> NDArray[np.uint8]:
@@ -35,30 +32,15 @@ def as_grey(array: ArrayLike, name: str) -> NDArray[np.uint8]:
         )
     _check_size(pixels.shape[0] * pixels.shape[1], name)
     if pixels.dtype != np.uint8:
-        pixels = _to_8_bits(pixels, name)
+        pixels = to_8_bits(pixels, name)
     if pixels.ndim == 3 and pixels.shape[2] > 1:
         return _flatten(Image.fromarray(pixels))
     return np.array(pixels.reshape(pixels.shape[:2]), order="C")
 
 
 def _flatten(image: Image.Image) -> NDArray[np.uint8]:
-    if image.has_transparency_data:
-        # Plankton is dark on a bright field, so what is transparent is background.
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
+    image = on_white(image)
     return np.array(image if image.mode == "L" else image.convert("L"))
-
-
-def _to_8_bits(pixels: NDArray[np.generic], name: str) -> NDArray[np.uint8]:
-    values = pixels.astype(np.float32)
-    brightest = values.max()
-    if not (values.min() >= 0 and brightest < 2**16):
-        raise InputError(f"{name} has values that are missing, negative or above 65,535.")
-    # Cameras store 10, 12 or 14 bits in 16. The bright background shows which.
-    white = next(2**bits - 1 for bits in _CAMERA_BITS if brightest < 2**bits)
-    if pixels.dtype.kind in "bf" and brightest <= 1:
-        white = 1
-    return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
 
 
 def _check_size(pixels: int, name: str) -> None:

@@ -1,37 +1,129 @@
 """The one image reader."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
-from PIL import Image, UnidentifiedImageError
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageSequence, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import TiffImageFile
 
 from imgphyto.records.errors import InputError
 
-IMAGE_SUFFIXES = frozenset({".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"})
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
+_READABLE = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp")
+# These are found too, so that they are reported and do not vanish. They are refused by name, since
+# most raw files are TIFFs that would give their thumbnail.
+_UNREADABLE = (
+    ".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".gif", ".pgm", ".ppm", ".psd",
+    ".arw", ".cr2", ".cr3", ".dng", ".gpr", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw",
+)  # fmt: skip
+IMAGE_SUFFIXES = frozenset(_READABLE + _UNREADABLE)
+
 _DECODER_ERRORS = (
     OSError, EOFError, KeyError, OverflowError, SyntaxError, TypeError, ValueError,
     Image.DecompressionBombError,
 )  # fmt: skip
+_MOST_PREVIEWS = 16
+_CAMERA_BITS = (8, 10, 12, 14, 16)
+# Floats that reach above 1 but not this far would be black on a scale of 0 to 255.
+_DARKEST_OF_255 = 8
 
 
 @contextmanager
 def open_image(source: str | Path | bytes, name: str) -> Iterator[Image.Image]:
     """Open an image. A failure to open or to decode it becomes an error that names the file."""
+    if (name if isinstance(source, bytes) else str(source)).lower().endswith(_UNREADABLE):
+        raise InputError(f"{name} is in a format that cannot be read. Save it as PNG or JPEG.")
     try:
-        stream = io.BytesIO(source) if isinstance(source, bytes) else source
-        with Image.open(stream, formats=_FORMATS) as image:
+        # Given a path, Pillow maps a plain TIFF into memory, and then scrambles one that is turned.
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream,
+            Image.open(stream, formats=_FORMATS) as image,
+        ):
+            if isinstance(image, TiffImageFile):
+                _check_tiff(image, name)
             yield image
     except InputError:
         raise
     except UnidentifiedImageError as error:
-        raise InputError(f"{name} is not a PNG, TIFF, JPEG or BMP image, or is corrupt.") from error
+        raise InputError(
+            f"{name} is not a PNG, TIFF, JPEG, BMP or WebP image, has colours of more than "
+            "16 bits, or is corrupt."
+        ) from error
     except _DECODER_ERRORS as error:
         raise InputError(f"{name} cannot be read: {error}.") from error
+
+
+def load_8_bits(image: Image.Image, source: Path | bytes, name: str) -> Image.Image:
+    """Decode what `open_image` made of `source`, with deeper pixels scaled to 8 bits."""
+    image.load()
+    if image.mode.startswith(("I", "F")):
+        grey = to_8_bits(np.asarray(image), name)
+        zero_is_white = image.getexif().get(Tag.PhotometricInterpretation) == 0
+        return Image.fromarray(255 - grey if zero_is_white else grey)
+    # Pillow keeps the upper half of 16-bit colours, which is dark if the camera used 14 or fewer.
+    may_be_deep = image.mode.startswith("RGB") and image.format in ("PNG", "TIFF")
+    if may_be_deep and np.max(image.getextrema()[:3]) < 64:
+        import cv2
+
+        content = source if isinstance(source, bytes) else source.read_bytes()
+        whole = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+        if whole is not None and whole.dtype == np.uint16:
+            colours = Image.fromarray(to_8_bits(whole[..., 2::-1], name)).split()
+            image.paste(Image.merge(image.mode, colours + image.split()[3:]))
+    return image
+
+
+def to_8_bits(pixels: NDArray[np.generic], name: str) -> NDArray[np.uint8]:
+    values = pixels.astype(np.float32)
+    brightest = values.max()
+    if not (values.min() >= 0 and brightest < 2**16):
+        raise InputError(f"{name} has values that are missing, negative or above 65,535.")
+    if pixels.dtype.kind == "f" and 1 < brightest < _DARKEST_OF_255:
+        raise InputError(f"{name} has values up to {brightest:.3g}. Scale them to 0 to 1.")
+    # Cameras store 10, 12 or 14 bits in 16. The brightest pixel shows which.
+    white = next(2**bits - 1 for bits in _CAMERA_BITS if brightest < 2**bits)
+    if pixels.dtype.kind in "bf" and brightest <= 1:
+        white = 1
+    values *= 255 / white
+    return np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    """Whatever was erased may still lie under the transparent pixels, and must not be measured."""
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def images_among(names: Iterable[str]) -> list[str]:
+    """Pick the images in a folder. A raw or HEIC file gives way to its namesake in JPEG."""
+    stems = {name: name.rpartition(".")[0].lower() for name in names}
+    readable = {stem for name, stem in stems.items() if name.lower().endswith(_READABLE)}
+    return [
+        name
+        for name, stem in stems.items()
+        if name.lower().endswith(_READABLE if stem in readable else _UNREADABLE)
+    ]
 
 
 def is_stray(relative_path: str) -> bool:
     """Tell whether a path below an input folder is hidden or an operating system's own."""
     return any(part.startswith(".") or part == "__MACOSX" for part in relative_path.split("/"))
+
+
+def _check_tiff(image: TiffImageFile, name: str) -> None:
+    bits = image.tag_v2.get(Tag.BitsPerSample, (1,))
+    if image.tag_v2.get(Tag.PlanarConfiguration) == 2 and len(bits) > 1 and bits[0] > 8:
+        raise InputError(f"{name} keeps its 16-bit channels apart. Save it interleaved, or as PNG.")
+    if image.is_animated:
+        first, *rest = (max(p.size) for p in islice(ImageSequence.Iterator(image), _MOST_PREVIEWS))
+        image.seek(0)
+        # Scanners and editors add smaller pages as previews.
+        if max(rest, default=0) > 0.6 * first:
+            raise InputError(f"{name} has several pages. Save each as an image of its own.")

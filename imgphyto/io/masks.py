@@ -71,7 +71,10 @@ def _values(path: Path) -> tuple[np.ndarray, bool]:
     """Each pixel as one number, and whether that number is a packed colour."""
     with open_image(path, str(path)) as image:
         if len(image.getbands()) == 1:
-            return np.asarray(image).astype(np.int32), False
+            values = np.asarray(image).astype(np.int32)
+            if image.mode == "P" and image.has_transparency_data:
+                values[np.asarray(image.convert("RGBA"))[..., 3] == 0] = _TRANSPARENT
+            return values, False
         red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")), 2, 0)
     is_colour = not (np.array_equal(red, green) and np.array_equal(red, blue))
     values = red.astype(np.int32)

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from imgphyto.io.atomic import whole_file
-from imgphyto.io.images import IMAGE_SUFFIXES, is_stray, open_image
-from imgphyto.records.errors import InputError
+from imgphyto.io.images import images_among, load_8_bits, on_white, open_image
+from imgphyto.io.stores import Folder
+from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Floats, Rgb
 
 PhotoSource = Path | Rgb
@@ -21,8 +22,8 @@ Photos = str | Path | Iterable[str | Path] | Mapping[str, str | Path | Rgb]
 
 MIN_SIDE = 16
 MAX_MEGAPIXELS = 160
-# Listed though they cannot be read, so that they are reported and do not vanish from a series.
-_OTHER_SUFFIXES = {".heic", ".heif", ".avif", ".webp"}
+# Where a run folder keeps its pictures. They may lie among the photos, and are none.
+_RESULTS = ("masks", "overlays", "confidence", "corrected", "earlier")
 _STRIP_ROWS = 64
 # How each EXIF orientation becomes upright: swap the axes, then mirror x, then mirror y.
 _TO_UPRIGHT = {
@@ -80,7 +81,7 @@ def list_photos(photos: Photos) -> dict[str, PhotoSource]:
         paths = [Path(os.path.normpath(Path(path).absolute())) for path in given]
         files = sorted({file for path in paths for file in _files_in(path)})
         root = files and os.path.commonpath([p if p.is_dir() else p.parent for p in paths])
-        found = {file.relative_to(str(root)).as_posix(): file for file in files}
+        found = {_name(file.relative_to(str(root))): file for file in files}
     if not found:
         raise InputError("No photos were given.")
     return found
@@ -95,7 +96,7 @@ def read_photo(source: PhotoSource, name: str) -> Photo:
         return Photo(pixels, pixels)
     with open_image(source, name) as image:
         _check_size(*image.size, name)
-        return _decode(image, name)
+        return _decode(image, source, name)
 
 
 def read_preview(source: PhotoSource, name: str, pixels: float) -> tuple[Rgb, tuple[int, int]]:
@@ -111,7 +112,7 @@ def read_preview(source: PhotoSource, name: str, pixels: float) -> tuple[Rgb, tu
         factor = (pixels / (size[0] * size[1])) ** 0.5
         image.draft(None, (max(1, int(size[0] * factor)), max(1, int(size[1] * factor))))
         is_whole = image.size == size
-        photo = _decode(image, name)
+        photo = _decode(image, source, name)
     if is_whole:
         return photo.srgb, photo.size
     return photo.srgb, size[::-1] if _TO_UPRIGHT[photo.orientation][0] else size
@@ -127,19 +128,24 @@ def _files_in(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise InputError(f"{path} does not exist.")
-    # An earlier run's masks and overlays may lie among the photos.
-    runs = {record.parent for record in path.glob("*/**/run.json")}
-    files = [
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in IMAGE_SUFFIXES | _OTHER_SUFFIXES
-        and not is_stray(file.relative_to(path).as_posix())
-        and runs.isdisjoint(file.parents)
-        and not file.is_dir()
-    ]
+    files: list[Path] = []
+    results: tuple[str, ...] = ()
+    for listing in Folder(path).walk():
+        if isinstance(listing, Skipped):
+            raise InputError(listing.reason)
+        folder, names = listing
+        if "run.json" in names and folder:
+            results += tuple(f"{folder}{kind}/" for kind in _RESULTS)
+        if not folder.startswith(results):
+            files += [path / folder / name for name in images_among(names)]
     if not files:
         raise InputError(f"{path} holds no JPEG, PNG, TIFF or BMP photos.")
     return files
+
+
+def _name(path: Path) -> str:
+    """A file name may hold bytes that are not UTF-8, and a table may not."""
+    return path.as_posix().encode(errors="backslashreplace").decode()
 
 
 def _check_size(width: int, height: int, name: str) -> None:
@@ -150,18 +156,16 @@ def _check_size(width: int, height: int, name: str) -> None:
         )
 
 
-def _decode(image: Image.Image, name: str) -> Photo:
-    if image.mode in ("I", "F"):
-        raise InputError(f"{name} holds 32-bit pixels of unknown range. Save it with 8 or 16 bits.")
+def _decode(image: Image.Image, source: Path, name: str) -> Photo:
     exif = image.getexif()
     orientation = exif.get(ExifTags.Base.Orientation, 1)
     taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
-    image.load()
+    loaded = load_8_bits(image, source, name)
     # Pillow turns a TIFF upright as it loads, and then drops the tag.
     turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1), _TO_UPRIGHT[1])
-    stored = srgb = _upright(_pixels(image), *turn)
+    stored = srgb = _upright(_pixels(loaded), *turn)
     if to_srgb := _profile_transform(image, name):
-        srgb = _upright(_pixels(image, to_srgb), *turn)
+        srgb = _upright(_pixels(loaded, to_srgb), *turn)
     return Photo(stored, srgb, orientation if orientation in _TO_UPRIGHT else 1, taken)
 
 
@@ -190,13 +194,7 @@ def _pixels(image: Image.Image, transform: ImageCms.ImageCmsTransform | None = N
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):
-        # Pillow would clip 16-bit grey at 255.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        # Whatever was erased may still lie under the transparent pixels, and must not be measured.
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
+    image = on_white(image)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 

@@ -43,7 +43,6 @@ def test_the_date_is_when_the_photo_was_taken(tmp_path):
 @pytest.mark.parametrize(
     ("image", "options", "message"),
     [
-        (Image.new("F", (20, 20)), {}, "Save it with 8 or 16 bits"),
         (Image.new("RGB", (20, 4)), {}, "at least 16"),
         (Image.new("RGB", (20, 20)), {"icc_profile": b"torn"}, "damaged colour profile"),
     ],
@@ -101,3 +100,17 @@ def test_photos_are_named_by_their_path_below_the_folder(tmp_path):
     assert list(list_photos([tmp_path / "w2", tmp_path / "w1"])) == ["w1/a.JPG", "w2/a.jpg"]
     with pytest.raises(InputError, match="does not exist"):
         list_photos(tmp_path / "w3")
+
+
+def test_linked_folders_and_those_with_a_cameras_own_record_are_listed(tmp_path):
+    for name in ("rig/a.jpg", "rig/run.json", "rig/masks/a.png", "../elsewhere/b.jpg"):
+        (tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "photos" / name).touch()
+    (tmp_path / "photos" / "link").symlink_to(tmp_path / "elsewhere")
+    assert list(list_photos(tmp_path / "photos")) == ["link/b.jpg", "rig/a.jpg"]
+
+
+def test_raw_and_heic_files_are_listed_unless_they_were_converted(tmp_path):
+    for name in ("a.HEIC", "A.jpg", "b.CR2", "b.JPG", "c.NEF", "d.heic", "Thumbs.db"):
+        (tmp_path / name).touch()
+    assert set(list_photos(tmp_path)) == {"A.jpg", "b.JPG", "c.NEF", "d.heic"}
