@@ -143,3 +143,9 @@ def test_a_review_table_retyped_in_a_spreadsheet_keeps_manual_and_machine_apart(
     table = "ID,Class,Status,Sample,File,Notes\na,chain,Manual,s,a,\nb,chain,machine,s,b,odd\n"
     (tmp_path / "labels.csv").write_text(table)
     assert match_labels(["a", "b"], tmp_path / "labels.csv") == ({"a": "chain"}, [])
+
+
+def test_a_pipelines_bad_image_is_named_by_its_place():
+    good = np.full((30, 30), 200, np.uint8)
+    with pytest.raises(InputError, match="Array 2 has shape"):
+        plankton.PlanktonFeatures(workers=1).transform([good, good, np.zeros(5)])
