@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from imgphyto.io.table_values import MISSING, typed_columns
+from imgphyto.io.table_values import typed_table
 from imgphyto.io.tables import column_numbers
 from imgphyto.records.spectra import Floats
 
@@ -30,8 +30,7 @@ def cell_numbers(cells: pd.DataFrame, source: str) -> Floats:
 
 def typed_cells(cells: pd.DataFrame, source: str) -> pd.DataFrame:
     """Type columns of cells as the table reader does."""
-    texts = cells.astype("string")
-    columns = {name: pa.array(texts[name].mask(texts[name].isin(MISSING))) for name in cells}
-    columns = {name: column.cast(pa.string()) for name, column in columns.items()}
-    typed = typed_columns(columns, text=["sample"], separator=";", source=source)
-    return pa.table(typed).to_pandas() if typed else cells.reset_index(drop=True)
+    columns = {name: pa.array(cells[name].astype("string")).cast(pa.string()) for name in cells}
+    if not columns:
+        return cells.reset_index(drop=True)
+    return typed_table(columns, text=["sample"], separator=";", source=source)

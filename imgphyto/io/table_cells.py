@@ -4,7 +4,7 @@ import csv
 import io
 import warnings
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ MAX_TABLE_BYTES = 1 << 30
 MAX_COLUMNS = 200_000
 # What a cell counts towards the limit, where a small file can stand for a large table.
 CELL_BYTES = 8
+_WIDE_ROW = 100
 
 
 class Cells(NamedTuple):
@@ -34,18 +35,19 @@ def text_rows(text: str, source: str) -> list[list[str]]:
 def text_cells(text: str, source: str) -> Cells:
     """Cut delimited text into its header and the columns below."""
     cells = _cut(*find_separator(text), source)
-    for column in cells.columns if text.count('"') % 2 else []:
+    for column in cells.columns if '"' in text and text.count('"') % 2 else []:
         if len(column) and "\n" in (last := column[-1].as_py().strip()):
             raise InputError(f"{source}: the quote before {last.splitlines()[0]!r} is not closed.")
     return cells
 
 
 def _cut(separator: str, text: str, source: str) -> Cells:
-    head = _split(text, separator, source, limit=HEAD_ROWS)
+    head = _head(text, separator, source)
     body_start, header = head[_header_index([cells for _, cells in head], source)]
-    body = text[body_start:].encode()
+    has_padded_quotes = '"' in text and text.find(f'{separator} "', body_start) >= 0
     # Arrow is many times quicker than `csv`, but needs even rows and unpadded quotes.
-    if separator != SPACES and separator.isascii() and f'{separator} "'.encode() not in body:
+    if separator != SPACES and separator.isascii() and not has_padded_quotes:
+        body = pa.py_buffer(text.encode())[len(text[:body_start].encode()) :]
         try:
             return Cells(header, _even_columns(body, separator, len(header)), separator)
         except pa.ArrowInvalid:
@@ -105,13 +107,22 @@ def check_size(size: int, source: str) -> None:
         raise InputError(f"{source} holds over {MAX_TABLE_BYTES >> 30} GB, a table's limit.")
 
 
-def _split(
-    text: str, separator: str, source: str, limit: int | None = None
-) -> list[tuple[int, list[str]]]:
+def _split(text: str, separator: str, source: str) -> Iterator[tuple[int, list[str]]]:
     try:
-        return list(islice(split_rows(text, separator), limit))
+        yield from split_rows(text, separator)
     except csv.Error as error:
         raise InputError(f"{source} is not a table, or a quote is left open ({error}).") from error
+
+
+def _head(text: str, separator: str, source: str) -> list[tuple[int, list[str]]]:
+    """Return the first rows; of a wide table, only enough to outnumber its titles."""
+    head, lead = [], 0
+    for end, cells in islice(_split(text, separator, source), HEAD_ROWS):
+        head.append((end, cells))
+        lead += 1 if len(cells) - cells.count("") > _WIDE_ROW else -1
+        if lead > 3:
+            break
+    return head
 
 
 def _header_index(rows: Sequence[list[str]], source: str) -> int:
@@ -132,16 +143,18 @@ def _has_row_names(body: Sequence[list[str]]) -> bool:
     return any(row[-1] for row in body) and (is_count or is_words) and not ends_in_decimals
 
 
-def _even_columns(body: bytes, separator: str, width: int) -> list[pa.Array]:
+def _even_columns(body: pa.Buffer, separator: str, width: int) -> list[pa.Array]:
     names = [str(place) for place in range(width)]
     block_bytes = min(len(body) + 1, 32 << 20)
     table = pyarrow.csv.read_csv(
         pa.BufferReader(body),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block_bytes),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        ),
     )
-    return [column.combine_chunks() for column in table.columns]
+    return [column.chunk(0) for column in table.combine_chunks().columns]
 
 
 def _as_text(values: Iterable[object]) -> list[str]:

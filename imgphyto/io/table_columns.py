@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from imgphyto.io.table_cells import Cells
 from imgphyto.io.table_layout import is_number
-from imgphyto.io.table_values import MISSING, typed_columns, without_apostrophes
+from imgphyto.io.table_numbers import MISSING
+from imgphyto.io.table_values import typed_table, without_apostrophes
 from imgphyto.records.errors import InputError
 
-_MISSING, _GAP = pa.array(MISSING), pa.scalar(None, pa.string())
 _log = logging.getLogger(__name__)
 # The labels of rows that a spreadsheet computes below the data, and pandas' names for them.
 _SUMMARIES = {
@@ -30,12 +30,11 @@ def named_columns(cells: Cells, name: str) -> dict[str, pa.Array]:
     """Name the columns, and drop the rows and unnamed columns that hold no data."""
     titles, columns = [], []
     header = without_apostrophes(pa.array(cells.header, pa.string())).to_pylist()
-    for title, column in zip(header, map(pc.utf8_trim_whitespace, cells.columns), strict=True):
-        if title or pc.any(pc.not_equal(column, "")).as_py():
+    for title, column in zip(header, cells.columns, strict=True):
+        if title or not _equals(pc.utf8_trim_whitespace(column), "").all():
             titles.append(title)
             columns.append(column)
-    idle = _idle_rows(titles, columns)
-    kept = np.delete(np.arange(len(columns[0])), idle)
+    kept = np.flatnonzero(~_is_idle(titles, columns))
     if len(kept) > 1 and _holds_units(columns, *kept[:2]):
         units = " ".join(column[kept[0]].as_py() for column in columns).split()
         _log.warning("%s: the row %r was taken for units.", name, " ".join(units[:6]))
@@ -45,37 +44,41 @@ def named_columns(cells: Cells, name: str) -> dict[str, pa.Array]:
         columns = [column.take(kept) for column in columns]
     unnamed = (f"unnamed{'_' * count}" for count in range(len(titles)))
     titles = distinct_names([title or next(unnamed) for title in titles], name)
-    return dict(zip(titles, map(_with_gaps, columns), strict=True))
+    return dict(zip(titles, columns, strict=True))
 
 
-def _with_gaps(column: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(column, _MISSING), _GAP, column)
+def _equals(column: pa.Array, word: str) -> NDArray[np.bool_]:
+    return pc.equal(column, pa.scalar(word, pa.string())).to_numpy(False)
 
 
-def _idle_rows(titles: list[str], columns: list[pa.Array]) -> NDArray[np.intp]:
+def _is_idle(titles: list[str], columns: list[pa.Array]) -> NDArray[np.bool_]:
     """Find rows that are empty, hold only a `# remark`, or repeat the header."""
-    first = columns[0]
-    is_remark = pc.starts_with(first, "# ")
-    blank = pc.indices_nonzero(pc.or_(pc.equal(first, ""), is_remark))
-    repeats = pc.indices_nonzero(pc.equal(first, titles[0]))
+    first = pc.utf8_trim_whitespace(columns[0])
+    blank = np.flatnonzero(_equals(first, "") | pc.starts_with(first, "# ").to_numpy(False))
+    repeats = np.flatnonzero(_equals(first, titles[0]))
     for title, column in zip(titles[1:], columns[1:], strict=True):
         if not len(blank) + len(repeats):
             break
-        blank = blank.filter(pc.equal(column.take(blank), ""))
-        repeats = repeats.filter(pc.equal(column.take(repeats), title))
-    return np.union1d(blank, repeats).astype(np.intp)
+        cells = pc.utf8_trim_whitespace(column.take(np.append(blank, repeats)))
+        blank, repeats = (
+            blank[_equals(cells[: len(blank)], "")],
+            repeats[_equals(cells[len(blank) :], title)],
+        )
+    is_idle = np.zeros(len(first), bool)
+    is_idle[blank] = is_idle[repeats] = True
+    return is_idle
 
 
 def _holds_units(columns: list[pa.Array], row: int, below: int) -> bool:
     """Whether a row has no numbers, and words only in brackets or only above numbers."""
     bracketed = above_numbers = True
     for column in columns:
-        if (cell := column[row].as_py()) not in MISSING:
+        if (cell := column[row].as_py().strip()) not in MISSING:
             bracketed &= cell[0] + cell[-1] in ("()", "[]")
             above_numbers &= is_number(column[below].as_py()) and not re.match(r"\W*\d", cell)
             if not (bracketed or above_numbers):
                 return False
-    words = sum(column[row].as_py() not in MISSING for column in columns)
+    words = sum(column[row].as_py().strip() not in MISSING for column in columns)
     # One word above a number may be a sample's name, or a remark in place of a reading.
     return words > (0 if bracketed else 1)
 
@@ -86,15 +89,15 @@ def _without_summaries(
     """Drop last rows such as Total and Mean, but only if their numbers are what the label says."""
     found: dict[int, tuple[str, str]] = {}
     for place in range(len(rows) - 1, 1, -1):
-        label = columns[0][rows[place]].as_py()
+        label = columns[0][rows[place]].as_py().strip()
         summary = _SUMMARIES.get(label.lower().rstrip(":"))
-        if summary is None or pc.sum(pc.equal(columns[0], label)).as_py() > 1:
+        if summary is None or _equals(pc.utf8_trim_whitespace(columns[0]), label).sum() > 1:
             break
         found[place] = label, summary
     if not found or len(columns) < 2:
         return rows
-    cells = {str(n): _with_gaps(column.take(rows)) for n, column in enumerate(columns[1:], 2)}
-    table = pa.table(typed_columns(cells, text=(), separator=separator, source=name)).to_pandas()
+    cells = {str(n): column.take(rows) for n, column in enumerate(columns[1:], 2)}
+    table = typed_table(cells, text=(), separator=separator, source=name)
     computed = []
     for place, (label, summary) in found.items():
         if _is_summary(table.iloc[place].dropna(), table[: min(found)], summary):

@@ -2,13 +2,21 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import median_low
 
 # How far down a file the separator and the header are looked for.
 HEAD_ROWS = 200
+_HEAD_CHARACTERS = 1 << 22
 SPACES = " "
+_ZEROS = str.maketrans("123456789", "0" * 9)
+# Two numbers with a space between are what cutting `1,5 2,5` at its commas leaves.
+_OTHER_MARKS = {
+    mark: re.compile("[" + "\t;,|".replace(mark, "") + r"]|^\d+ +-?\d+$")
+    for mark in "\t;,|" + SPACES
+}
 _ONE_COLUMN = "\x1f"
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
@@ -22,9 +30,19 @@ def find_separator(text: str) -> tuple[str, str]:
     """
     if hint := _EXCEL_HINT.match(text):
         return hint[1], "\n" + text[hint.end() :]
-    filled = (line[0].strip("\r\n")[:400] for line in _LINE.finditer(text) if line[0].strip())
-    lines = list(islice(filled, HEAD_ROWS))
-    votes = {mark: sum(_cuts_cleanly(line, mark) for line in lines) for mark in "\t;,|" + SPACES}
+    start = (
+        text[:_HEAD_CHARACTERS].replace("\r", "\n").split("\n", 10 * HEAD_ROWS)[: 10 * HEAD_ROWS]
+    )
+    lines = list(islice((line[:400] for line in start if line and not line.isspace()), HEAD_ROWS))
+    # Lines that differ only in their digits vote alike.
+    head = "\n".join(lines).translate(_ZEROS)
+    shapes = Counter(head.split("\n")).items()
+    votes = {
+        mark: sum(count for line, count in shapes if _cuts_cleanly(line, mark))
+        if mark in head
+        else 0
+        for mark in _OTHER_MARKS
+    }
     if lines and not re.search(r"[\t;,|]", lines[0]):
         votes[_ONE_COLUMN] = 1 + sum(map(is_number, lines[1:]))
     return max(votes, key=votes.__getitem__), text
@@ -41,7 +59,7 @@ def split_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
             yield line[0].strip() if separator == SPACES else line[0]
 
     for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
-        yield end, [cell.strip() for cell in cells]
+        yield end, list(map(str.strip, cells))
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
@@ -49,8 +67,8 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     used = [index for index, row in enumerate(rows) if any(row)]
     if not used:
         return None
-    margin = min(next(i for i, cell in enumerate(rows[index]) if cell) for index in used)
-    extents = [max(i for i, cell in enumerate(rows[index]) if cell) + 1 - margin for index in used]
+    margin = min(_first_filled(rows[index]) for index in used)
+    extents = [len(rows[index]) - _first_filled(rows[index][::-1]) - margin for index in used]
     for place, index in enumerate(used[:-1]):
         row, below = rows[index][margin:], rows[used[place + 1]]
         width = median_low(extents[place + 1 :])
@@ -70,14 +88,17 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
+def _first_filled(row: Sequence[str]) -> int:
+    return 0 if row[0] else row.index(next(filter(None, row)))
+
+
 def _cuts_cleanly(line: str, separator: str) -> bool:
     if separator not in line:
         return False
+    if separator != SPACES and set('\t;,|" ').intersection(line) == {separator}:
+        return True
     cells = next(split_rows(line, separator))[1]
     if separator == SPACES and "  " not in line and sum(map(is_number, cells)) < 2:
         return False
-    # Two numbers with a space between are what cutting `1,5 2,5` at its commas leaves.
-    others = "[" + "\t;,|".replace(separator, "") + r"]|^\d+ +-?\d+$"
-    return len(cells) > 1 and all(
-        not re.search(others, cell) or (is_number(cell) and cell.count(",") == 1) for cell in cells
-    )
+    mixed = filter(_OTHER_MARKS[separator].search, set(cells))
+    return len(cells) > 1 and all(is_number(cell) and cell.count(",") == 1 for cell in mixed)

@@ -6,11 +6,12 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias, overload
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -28,12 +29,12 @@ from imgphyto.io.table_cells import (
     text_rows,
 )
 from imgphyto.io.table_columns import distinct_names, named_columns
-from imgphyto.io.table_values import typed_columns
+from imgphyto.io.table_values import typed_table
 from imgphyto.records.errors import InputError
 
 Table: TypeAlias = str | Path | pd.DataFrame
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp932"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252", "cp932"]
 _XLSX, _XLS, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 _GZIP = b"\x1f\x8b"
 _COLUMNS_LISTED = 12
@@ -62,9 +63,8 @@ def read_table(
 def cells_table(cells: Cells, text: Collection[str], name: str) -> pd.DataFrame:
     """Turn cells into a table, with numbers in all columns that hold them but those in `text`."""
     columns = named_columns(cells, name)
-    as_text = _matching(columns, text)
-    typed = typed_columns(columns, text=as_text, separator=cells.separator, source=name)
-    return pa.table(typed).to_pandas(use_threads=False)
+    text = _matching(columns, text)
+    return typed_table(columns, text=text, separator=cells.separator, source=name)
 
 
 def read_cells(source: str | Path | bytes, *, name: str | None = None) -> list[list[str]]:
@@ -79,18 +79,13 @@ def read_cells(source: str | Path | bytes, *, name: str | None = None) -> list[l
 def read_text(source: str | Path | bytes, *, name: str | None = None) -> str:
     """Read a file, or bytes, in UTF-8, UTF-16, Windows-1252 or Shift-JIS."""
     name = name or table_name(source)
-    matches = charset_normalizer.from_bytes(
-        _content(source, name), cp_isolation=_ENCODINGS, threshold=1.0
-    )
-    # `best()` reads the µ and ° of Windows-1252 as katakana, and some valid UTF-8 as Windows-1252.
-    match = min(
-        matches,
-        key=lambda m: (m.encoding != "utf_8", m.chaos, -m.multi_byte_usage, m.encoding),
-        default=None,
-    )
-    if match is None or "\0" in str(match):
-        raise InputError(f"{name} is not a text file. Save it as CSV in UTF-8.")
-    return str(match).lstrip("\ufeff")
+    content = _content(source, name)
+    # All of it is looked at, as the only µ may be in the last row.
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    with suppress(UnicodeError):
+        if found["encoding"] and "\0" not in (text := content.decode(found["encoding"])):
+            return text.lstrip("\ufeff")
+    raise InputError(f"{name} is not a text file. Save it as CSV in UTF-8.")
 
 
 @overload
