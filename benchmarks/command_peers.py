@@ -1,0 +1,173 @@
+"""What a lab would script in place of each command. None checks its input or records its run.
+
+A command without a peer stands beside its floor: just reading the input.
+"""
+
+import io
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import pandas as pd
+from planktofeatures.whoi_v4.all import compute_features
+from quapy.method.aggregative import PACC
+from scipy.optimize import nnls
+from skimage import future
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.svm import SVC
+from statsmodels.formula.api import mixedlm
+
+from benchmarks.abundance import GivenScores
+from benchmarks.cells_clusters import scikit_learn_clusters
+from benchmarks.photos_reefs import peer_features
+from imgphyto.fluorescence.training import NOISE_LEVELS
+from imgphyto.synthetic.spectra import culture_spectra
+
+_SVM_GRID = {"svc__C": [1, 10, 100, 1000], "svc__gamma": [1e-4, 1e-3, 1e-2, 1e-1]}
+
+
+class Peer(NamedTuple):
+    """A slow peer does only a `share` of the input, and its time is scaled up."""
+
+    name: str
+    run: Callable[[], object]
+    share: float = 1.0
+
+
+def floor(*places):
+    readers = {".jpg": cv2.imread, ".csv": pd.read_csv}
+    paths = [path for place in places for path in (place.iterdir() if place.is_dir() else [place])]
+
+    def run():
+        for path in paths:
+            readers.get(path.suffix, Path.read_bytes)(path)
+
+    return Peer("*Floor*", run)
+
+
+def whoi(images, count):
+    some = images[:: len(images) // 25]
+    return Peer("WHOI's extractor", lambda: list(map(compute_features, some)), len(some) / count)
+
+
+def quapy(held_out, results):
+    def run():
+        known = held_out.probabilities.astype(float), held_out.codes
+        fitted = PACC(GivenScores().fit(*known), False, None).fit(*known)
+        samples = pd.read_csv(results).groupby("sample")
+        _write([fitted.predict(rows.filter(like="score_").to_numpy()) for _, rows in samples])
+
+    return Peer("QuaPy's PACC", run)
+
+
+def trainable_segmentation(series, labels):
+    """Return a peer that learns, and one that segments."""
+    points, paths = pd.read_csv(labels).astype({"x": int, "y": int}), sorted(series.iterdir())
+    forest, some = RandomForestClassifier(50, max_depth=10, random_state=0), paths[:5]
+
+    def learn():
+        found = [peer_features(path, points) for path in some]
+        classes = pd.factorize(pd.concat(own for _, _, own in found))[0]
+        forest.fit(np.vstack([features[where] for features, where, _ in found]), classes)
+
+    def segment():
+        for path in some:
+            future.predict_segmenter(peer_features(path, points)[0], forest)
+
+    learn()
+    return (Peer("scikit-image", run, len(some) / len(paths)) for run in (learn, segment))
+
+
+def melt(paths):
+    def long(path):
+        if path.suffix == ".txt":
+            return pd.read_table(path, names=["emission", "intensity"]).assign(sample=path.stem)
+        return pd.read_csv(path, index_col="sample").filter(like="/").melt(ignore_index=False)
+
+    paths = list(paths)
+    return Peer("pandas", lambda: _write(pd.concat(map(long, paths))))
+
+
+def pca(path):
+    return Peer("scikit-learn's PCA", lambda: _write(PCA(3).fit_transform(_bands(path))))
+
+
+def svm_search(path):
+    return Peer("scikit-learn's SVC, grid search", lambda: _search(pd.read_csv(path)))
+
+
+def svm_under_noise(path):
+    return svm_search(path)._replace(share=1 / len(NOISE_LEVELS))
+
+
+def svm(path):
+    search = _search(culture_spectra().wide())
+    return Peer("scikit-learn's SVC", lambda: _write(search.decision_function(_bands(path))))
+
+
+def nnls_loop(path, library):
+    def run():
+        members = _bands(library).T
+        _write([nnls(members, spectrum)[0] for spectrum in _bands(path)])
+
+    return Peer("SciPy's NNLS", run)
+
+
+def mixtures(path):
+    def run():
+        table = pd.read_csv(path)
+        _write(table.assign(cluster=scikit_learn_clusters(table.filter(like="ratio").to_numpy())))
+
+    return Peer("scikit-learn's mixtures", run)
+
+
+def pls_search(path):
+    def run():
+        table = pd.read_csv(path)
+        folds = {"groups": table["culture"], "cv": GroupKFold(10)}
+        for count in range(1, 21):
+            cross_val_predict(PLSRegression(count), _values(table), table["day"], **folds)
+
+    return Peer("scikit-learn's PLS", run)
+
+
+def pls(path):
+    known = culture_spectra().wide()
+    fitted = PLSRegression(5).fit(_values(known), known["day"])
+    return Peer("scikit-learn's PLS", lambda: _write(fitted.predict(_bands(path))))
+
+
+def mixed_models(path):
+    def run():
+        table = pd.read_csv(path)
+        for band in table.filter(like="490/68"):
+            with warnings.catch_warnings(action="ignore"):
+                mixedlm(f"Q('{band}') ~ species * C(day)", table, groups="culture").fit()
+
+    return Peer("statsmodels", run)
+
+
+def _search(table):
+    chain = make_pipeline(Normalizer(), StandardScaler(), SVC())
+    search = GridSearchCV(chain, _SVM_GRID, cv=GroupKFold(5))
+    return search.fit(_values(table), table["species"], groups=table["culture"])
+
+
+def _values(table):
+    return table.filter(like="/").to_numpy()
+
+
+def _bands(path):
+    return _values(pd.read_csv(path))
+
+
+def _write(rows):
+    pd.DataFrame(rows).to_csv(io.StringIO())
