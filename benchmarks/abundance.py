@@ -56,7 +56,9 @@ def draw(codes, rng):
 
 
 def as_results(scores, classes):
-    table = pd.DataFrame(scores, columns=[f"score_{name}" for name in classes])
+    """A column after those of the classes is the novelty."""
+    columns = [f"score_{name}" for name in classes] + ["novelty"]
+    table = pd.DataFrame(scores, columns=columns[: scores.shape[1]])
     return table.assign(id=np.arange(len(table)).astype(str), sample="drawn")
 
 
@@ -66,7 +68,8 @@ def ours(known, known_codes, drawn, classes, every_estimator):
     calibration, results = plankton.calibrate(examples, labels=labels), as_results(drawn, classes)
     runs = {"likelihood": (results, "likelihood")}
     if every_estimator:
-        named = results[["id", "sample"]].assign(class_name=np.array(classes)[drawn.argmax(1)])
+        best = np.array(classes)[drawn[:, : len(classes)].argmax(1)]
+        named = results[["id", "sample"]].assign(class_name=best)
         runs |= {"likelihood, labels only": (named, "likelihood"), "solow": (results, "solow")}
     return {
         name: plankton.abundance(table, calibration=calibration, estimator=estimator)
@@ -102,9 +105,10 @@ def compare(model, clean, scores, codes, samples, *, every_estimator=True, with_
         picked, shares = draw(codes[rest], rng)
         drawn, true = scores[rest[picked]], np.bincount(codes[rest[picked]], minlength=len(classes))
         tables = ours(clean[known], codes[known], drawn, classes, every_estimator)
+        drawn, examples = drawn[:, : len(classes)], clean[known, : len(classes)]
         found = {"raw": np.bincount(drawn.argmax(1), minlength=len(classes)) / IMAGES}
         found |= {name: table["corrected_count"] / IMAGES for name, table in tables.items()}
-        found |= quapy_shares(clean[known], codes[known], drawn, model) if with_peers else {}
+        found |= quapy_shares(examples, codes[known], drawn, model) if with_peers else {}
         for name, estimate in found.items():
             row = {"error": np.abs(estimate - true / IMAGES).sum() / 2}
             if (table := tables.get(name)) is not None:
@@ -114,6 +118,7 @@ def compare(model, clean, scores, codes, samples, *, every_estimator=True, with_
                     "covers expected": covers[true >= 20].mean(),
                     "covers drawn": ((low <= true) & (true <= high))[true >= 20].mean(),
                     "covers absent": covers[shares == 0].mean(),
+                    "width": ((high - low) / true)[true >= 20].median(),
                     "flagged": "calibration_misfit" in table["flags"].iloc[0],
                 }
             rows[name].append(row)
@@ -126,7 +131,7 @@ def compare(model, clean, scores, codes, samples, *, every_estimator=True, with_
 
 def scores_of(model, inputs):
     table = plankton.classify(inputs, model, workers=1)
-    return table[[f"score_{name}" for name in model.classes]].to_numpy(np.float32)
+    return table[[*(f"score_{name}" for name in model.classes), "novelty"]].to_numpy(np.float32)
 
 
 def main():
@@ -154,8 +159,11 @@ def main():
             parts = {}
             for name, drift in DRIFTS.items():
                 scores = scores_of(model, list(map(drift, images)))
-                part = compare(model, clean, scores, codes, options.samples, every_estimator=False)
-                parts[name] = part.assign(accuracy=np.mean(scores.argmax(1) == codes))
+                accuracy = np.mean(scores[:, :-1].argmax(1) == codes)
+                for cues, columns in (("with novelty", slice(None)), ("without", slice(-1))):
+                    both = clean[:, columns], scores[:, columns]
+                    part = compare(model, *both, codes, options.samples, every_estimator=False)
+                    parts[name, cues] = part.assign(accuracy=accuracy)
             table = pd.concat(parts)
     print(model, f"{options.samples} samples, {time.process_time() - started:.0f} s", sep="\n")
     print(table.to_string(float_format="%.4f", na_rep=""))

@@ -1,8 +1,10 @@
 """A synthetic year of one instrument, from class files on disk to a table with intervals.
 
-    python -m benchmarks.abundance_year [--samples N] [--images N] [--by day]
+    python -m benchmarks.abundance_year [--samples N] [--images N] [--by day] [--workers N]
+                                        [--run-folder]
 
-The bins are links to 100 distinct files, so the disk's speed plays little part.
+The bins are links to 100 distinct files, so the disk's speed plays little part. They are HDF5
+class files, or with --run-folder the Parquet parts of `classify`, with sizes.
 """
 
 import argparse
@@ -14,9 +16,14 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from benchmarks.abundance import as_results
 from imgphyto import plankton
+from imgphyto.batch.parts import Parts
+from imgphyto.io.class_files import read_class_file
+from imgphyto.io.directory import Directory
+from imgphyto.plankton.classification import SIZE_COLUMNS
 from imgphyto.synthetic.scores import draw_scores
 
 CLASSES = [f"class_{number:03d}" for number in range(100)]
@@ -52,18 +59,34 @@ def write_year(folder, samples, images, rng):
     return pd.DataFrame({"sample": names, "volume_ml": 4.5}), expected
 
 
+def as_parts(folder, rng):
+    """Replace the class files by parts, whose ids and samples leave no two the same."""
+    parts = Parts(Directory(folder), "0" * 16)
+    for path in sorted(folder.glob("*/*.h5")):
+        numbers, _, scores, _ = read_class_file(path)
+        name, best = path.name.removesuffix("_class.h5"), np.array(CLASSES)[scores.argmax(1)]
+        rows = {"id": [f"{name}_{n:05d}" for n in numbers], "sample": [name] * len(best)}
+        rows |= {"class": best, "probability": scores.max(1), "best_class": best}
+        rows |= {size: rng.lognormal(4, 1, len(best)) for size in SIZE_COLUMNS}
+        rows |= {f"score_{title}": column for title, column in zip(CLASSES, scores.T, strict=True)}
+        parts.write(name, "0" * 16, pa.table(rows))
+        path.unlink()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=25_000)
     parser.add_argument("--images", type=int, default=1000)
     parser.add_argument("--by", default=())
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--run-folder", action="store_true")
     options, rng = parser.parse_args(), np.random.default_rng(0)
     calibration = calibration_from(20_000, rng)
     print(calibration, f"{np.sum(calibration.rates.examples[1:] < 10)} classes have under 10")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         samples, expected = write_year(folder, options.samples, options.images, rng)
-        settings = {"samples": samples, "calibration": calibration}
+        settings = {"samples": samples, "calibration": calibration, "workers": options.workers}
         first = sorted(folder.glob("*/*.h5"))[:DISTINCT]
         rows = plankton.abundance(first, **settings | {"samples": None}).table
         rows, truth = rows[rows["class"] != "unclassified"], expected.ravel()
@@ -72,9 +95,13 @@ def main():
             print(f"Error of {column}: {np.abs(rows[column] - truth).sum() / truth.sum() / 2:.4f}")
         common, rare = covers[truth >= 20].mean(), covers[truth < 20].mean()
         print(f"Coverage: {common:.3f} from 20 images, {rare:.3f} below")
-        started = time.process_time()
+        if options.run_folder:
+            as_parts(folder, rng)
+            settings["pixels_per_um"] = 3
+        clock = time.process_time if options.workers == 1 else time.perf_counter
+        started = clock()
         plankton.abundance(folder, folder / "year.parquet", by=options.by, **settings)
-        seconds = time.process_time() - started
+        seconds = clock() - started
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
         f"{options.samples:,} samples of {options.images:,}: {seconds:.1f} s, peak {peak_mb:.0f} MB"

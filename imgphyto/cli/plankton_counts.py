@@ -63,11 +63,18 @@ def calibrate(
     ] = None,
     class_map: ClassMap = None,
     report: Page = None,
+    workers: Workers = None,
     json: Json = False,
 ) -> None:
     """Measure a classifier's error rates, for `abundance` to correct."""
     found = plankton.calibrate(
-        results or None, output, labels=labels, model=model, class_map=class_map, report=report
+        results or None,
+        output,
+        labels=labels,
+        model=model,
+        class_map=class_map,
+        report=report,
+        workers=workers,
     )
     rates, examples = found.per_class, found.rates.examples
     if json:
@@ -105,7 +112,12 @@ def abundance(
         float | None, typer.Option(help="The images' scale. Sizes and carbon need it.")
     ] = None,
     class_map: ClassMap = None,
-    manual: Annotated[bool, typer.Option("--manual", help="Count .mat or EcoTaxa labels.")] = False,
+    manual: Annotated[
+        bool,
+        typer.Option(
+            "--manual", help="Count people's labels: annotations, a table or class folders."
+        ),
+    ] = False,
     spectrum: Annotated[Path | None, typer.Option(help="Write size spectra to this table.")] = None,
     report: Page = None,
     workers: Workers = None,

@@ -64,6 +64,12 @@ def write_class_file(path: Path, content: ClassFile, *, bin_name: str, classifie
         file.create_dataset("classifier_name", data=[classifier], dtype=text)
 
 
+def is_our_class_file(path: Path) -> bool:
+    """The dashboard's files have only the first of these, and iRfcb's only the second."""
+    with h5py.File(path, "r", locking=False) as file:
+        return "metadata" in file and "classifier_name" in file
+
+
 def _h5(path: Path) -> ClassFile:
     try:
         with h5py.File(path, "r", locking=False) as file:

@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 
 _TRANSITIONAL_TIME = re.compile(r"(run|inhibit) time\s*=\s*(\S+)", re.IGNORECASE)
+# Recent software gives minutes a syringe. Older software uses a unit with far larger numbers.
+_USUAL_MINUTES, _MOST_MINUTES = 20, 1000
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Header:
     def speed_factor(self) -> float:
         factor = self.number("RunFastFactor")
         return factor if self.is_set("runSampleFast") and factor > 0 else 1.0
+
+    @property
+    def has_unusual_speed(self) -> bool:
+        minutes = self.number("syringeSamplingSpeed")
+        return minutes < _MOST_MINUTES and minutes != _USUAL_MINUTES
 
     @property
     def syringe_ml(self) -> float:

@@ -22,6 +22,7 @@ _LONGEST_RUN_S = 7200
 _AGREEMENT, _AGREEMENT_S = 0.02, 2.0
 # The pump's timing alone overshoots the syringe by the first ratio. Nothing explains the second.
 _FULL_SYRINGE, _IMPOSSIBLE_SYRINGE = 1.005, 1.1
+_NEARLY_FULL_SYRINGE = 0.9
 
 
 class Times(NamedTuple):
@@ -54,8 +55,17 @@ _UNKNOWN = Times(math.nan, math.nan)
 def analysed_volume(name: str, header: Header, adc: NDArray[np.float64], *, whole: bool) -> Volume:
     """Use the header's times unless they are missing, corrupt or overfill the syringe.
 
-    Then use the ADC's, repaired. `whole` says that the ADC is known to be complete.
+    Then use the ADC's, repaired. `whole` says that the ADC is known to be complete. If the header
+    has an unusual speed, the usual flow stands only if it empties the syringe in the run's time.
     """
+    volume = _at_usual_flow(name, header, adc, whole)
+    drawn = volume.times.run_s * _ML_PER_S * header.speed_factor / header.syringe_ml
+    if header.has_unusual_speed and not _NEARLY_FULL_SYRINGE <= drawn <= _IMPOSSIBLE_SYRINGE:
+        return volume._replace(ml=math.nan, source="")
+    return volume
+
+
+def _at_usual_flow(name: str, header: Header, adc: NDArray[np.float64], whole: bool) -> Volume:
     written = Times(header.number("runTime"), header.number("inhibitTime"))
     if is_old_style(name):
         dashboard = counted = _old_times(name, adc)

@@ -10,26 +10,27 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from imgphyto.learn.count_likelihood import Estimate, Floats, Likelihoods
+from imgphyto.learn.drift import Drift, cue_moments
 from imgphyto.learn.recalibration import Recalibration
 from imgphyto.records.errors import InputError
 
 _Z_95 = 1.959964
 # Sosik & Olson's threshold. It gives class 0 a label of its own in the confusion matrix.
 _UNSURE_BELOW = 0.65
-# A class with few examples borrows the confidence of all classes, with this weight.
-_BORROWED_EXAMPLES = 2
 
 
 @dataclass(frozen=True)
 class ErrorRates:
     """`confusion[i, j]` counts examples of class i labelled j.
 
-    `confidence` has the mean and the variance of the top score, for each true class.
+    `confidence` has the mean and the variance of the top score, for each true class, and
+    `novelty` has those of the novelty, if it is known.
     """
 
     confusion: NDArray[np.int64]
     confidence: Floats
     recalibration: Recalibration | None
+    novelty: Floats | None = None
 
     @classmethod
     def fit(
@@ -39,17 +40,14 @@ class ErrorRates:
         top: NDArray[np.floating],
         scores: NDArray[np.floating] | None,
         size: int,
+        novelty: Floats | None = None,
     ) -> "ErrorRates":
         """Learn from true `codes`, the `best` class, its score `top` and, if known, all scores."""
         confusion = np.zeros((size, size), np.int64)
         np.add.at(confusion, (codes, _labels(best, top, bool(np.any(codes == 0)))), 1)
-        weight = confusion.sum(1) + _BORROWED_EXAMPLES
-        mean, square = (
-            (np.bincount(codes, power, size) + _BORROWED_EXAMPLES * power.mean()) / weight
-            for power in (top.astype(float), top.astype(float) ** 2)
-        )
         recalibration = None if scores is None else Recalibration.fit(scores, codes)
-        return cls(confusion, np.array([mean, square - mean**2]), recalibration)
+        strangeness = None if novelty is None else cue_moments(novelty, codes, size)
+        return cls(confusion, cue_moments(top, codes, size), recalibration, strangeness)
 
     @property
     def examples(self) -> NDArray[np.int64]:
@@ -64,8 +62,8 @@ class ErrorRates:
     def widened(self, size: int) -> "ErrorRates":
         """Make room for classes with no examples, whose counts then stay as they are."""
         more = (0, size - len(self.confusion))
-        confidence = np.pad(self.confidence, ((0, 0), more), mode="mean")
-        return ErrorRates(np.pad(self.confusion, more), confidence, self.recalibration)
+        confidence, *novelty = (np.pad(cue, ((0, 0), more), mode="mean") for cue in self._cues)
+        return ErrorRates(np.pad(self.confusion, more), confidence, self.recalibration, *novelty)
 
     def labels(self, best: NDArray[np.intp], top: NDArray[np.floating]) -> NDArray[np.intp]:
         return _labels(best, top, bool(self.confusion[0].any()))
@@ -78,12 +76,13 @@ class ErrorRates:
             rows.indptr.astype(np.int64), rows.indices.astype(np.uint16), rows.data.astype("f4")
         )
 
-    def misfit(self, counts: Floats, top_sum: float) -> float:
-        """By how many standard deviations the top scores' sum departs from what `counts` imply."""
-        counts = np.maximum(counts, 0) * (counts.sum() / max(np.maximum(counts, 0).sum(), 1e-9))
-        mean, variance = self.confidence
-        spread = counts @ (variance * (1 + counts / np.maximum(self.examples, 1)))
-        return float((top_sum - counts @ mean) / np.sqrt(np.maximum(spread, 1e-6)))
+    def drift(self, counts: Floats, cue_sums: Floats) -> Drift:
+        """`cue_sums` are a sample's summed top scores and novelties, or NaN."""
+        return Drift.measure(self._cues, cue_sums, counts, self.examples)
+
+    @property
+    def _cues(self) -> list[Floats]:
+        return [self.confidence] if self.novelty is None else [self.confidence, self.novelty]
 
 
 class Solow:

@@ -27,7 +27,7 @@ def read_annotations(inputs: Inputs, *, class_map: ClassMapSource = None) -> pd.
     """
     items, skipped = as_list(inputs), list[Skipped]()
     tables = []
-    for path in (path for item in items for path in annotation_files(Path(item))):
+    for path in (path for item in items for path in _annotation_files(Path(item))):
         try:
             tables += _read(path)
         except InputError as error:
@@ -38,7 +38,7 @@ def read_annotations(inputs: Inputs, *, class_map: ClassMapSource = None) -> pd.
     table = pd.concat(tables, ignore_index=True).reindex(columns=_COLUMNS, fill_value="").fillna("")
     rename = ClassMap.load(class_map).rename
     table["class"] = table["class"].map({name: rename(name) for name in set(table["class"])})
-    table = _once_each(table)
+    table = once_each(table)
     table.attrs["skipped"] = skipped
     return table
 
@@ -51,7 +51,11 @@ def _is_annotation_file(path: Path) -> bool:
     return path.suffix.lower() in (".mat", ".zip") or is_ecotaxa_name(path.name)
 
 
-def annotation_files(path: Path) -> Iterator[Path]:
+def has_annotations(path: Path) -> bool:
+    return any(_annotation_files(path)) if path.is_dir() else _is_annotation_file(path)
+
+
+def _annotation_files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
@@ -77,7 +81,7 @@ def _read(path: Path) -> list[pd.DataFrame]:
     return tables
 
 
-def _once_each(table: pd.DataFrame) -> pd.DataFrame:
+def once_each(table: pd.DataFrame) -> pd.DataFrame:
     """Where two files have an image, a person's class stands. Two people must agree."""
     manual = table[table["status"] == "manual"].drop_duplicates(["id", "class"])
     if len(disputed := manual[manual["id"].duplicated(keep=False)].sort_values("id")):

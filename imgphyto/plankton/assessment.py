@@ -12,6 +12,7 @@ from imgphyto.plankton.batches import over_images
 from imgphyto.plankton.class_map import ClassMapSource
 from imgphyto.plankton.classification import class_rows
 from imgphyto.plankton.counting.pooling import check_scale
+from imgphyto.plankton.counting.score_tables import result_id
 from imgphyto.plankton.discovery import Inputs
 from imgphyto.plankton.labels import Labels, find_labelled
 from imgphyto.plankton.model import PlanktonModel
@@ -106,15 +107,14 @@ def evaluate(
         raise InputError(f"No image could be read. The first: {skipped[0].reason}")
     images.insert(2, "true_class", images["id"].map(found.class_of))
     scores = Evaluation.from_labels(images["true_class"], images["best_class"])
+    is_seen = images["id"].map(result_id).isin(set(map(result_id, model.held_out.ids)))
     evaluation = PlanktonEvaluation(
         scores.classes,
         scores.confusion,
         images,
         model.hash,
         unknown_classes=sorted(set(images["true_class"]) - set(model.classes)),
-        seen_in_training=int(
-            np.sum(images["id"].isin(model.held_out.ids) & (images["sample"] != ""))
-        ),
+        seen_in_training=int(np.sum(is_seen & (images["sample"] != ""))),
         skipped=warn_of(skipped),
     )
     if page:

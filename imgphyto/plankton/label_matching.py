@@ -32,7 +32,8 @@ def read_labels(labels: Table) -> pd.DataFrame:
     ours = {find_column(table, key, source=name, required=False): key for key in _OUR_COLUMNS}
     if None not in ours:
         rows = table.rename(columns=ours)[list(_OUR_COLUMNS)].fillna("")
-        return rows.assign(status=rows["status"].astype(str).str.casefold())
+        status = rows["status"].astype(str).str.casefold()
+        return rows.assign(status=status.mask(rows["class"] == "", "machine"))
     class_column = find_column(table, "true_class", *_CLASS_COLUMNS, source=name)
     telltale = find_column(table, *_MACHINE_COLUMNS, source=name, required=False)
     if telltale and class_column != "true_class":

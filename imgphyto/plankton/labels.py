@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from imgphyto.io.ifcb_bin import BIN_NAME
+from imgphyto.plankton.annotations import has_annotations
 from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.discovery import (
     Inputs,
@@ -18,8 +19,8 @@ from imgphyto.plankton.discovery import (
     nothing_found,
     open_source,
 )
-from imgphyto.plankton.label_matching import match_labels
-from imgphyto.plankton.sources import ImageFiles, Images, RawBin
+from imgphyto.plankton.label_matching import match_labels, read_labels
+from imgphyto.plankton.sources import ImageFiles, Images, RawBin, bin_of
 from imgphyto.records.errors import InputError, Skipped
 
 # A table of id and class, annotation files, or one class for each array or file in the input.
@@ -58,6 +59,18 @@ def find_labelled(
     rename = ClassMap.load(class_map).rename
     found.class_of = {id_: rename(name) for id_, name in found.class_of.items()}
     return found
+
+
+def label_rows(labels: Labels) -> pd.DataFrame:
+    """As `read_labels`, which this extends to a folder per class."""
+    if not (is_path(labels) and Path(labels).is_dir()) or has_annotations(Path(labels)):
+        return read_labels(labels)
+    found = find_labelled(labels)
+    rows = pd.DataFrame(found.class_of.items(), columns=["id", "class"]).assign(status="manual")
+    # A bin's image is the same image in whichever folder it lies.
+    rows["id"] = [Path(id_).stem if bin_of(Path(id_).name) else id_ for id_ in rows["id"]]
+    rows.attrs["skipped"] = found.skipped
+    return rows
 
 
 def _is_table(item: Any) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from imgphyto.io.existing_outputs import check_table_output
 from imgphyto.io.table_writer import write_table
 from imgphyto.plankton.model import PlanktonModel
 
@@ -13,6 +14,8 @@ _ODDS_AGAINST_LABEL = 10
 
 def suspects(model: str | Path | PlanktonModel, output: str | Path | None = None) -> pd.DataFrame:
     """List training images whose label cross-validation doubts by 10 to 1, worst first."""
+    if output is not None:
+        check_table_output(output, "suggested_probability", model)
     model = PlanktonModel.load(model)
     held_out, classes = model.held_out, np.array(model.classes)
     table = pd.DataFrame(

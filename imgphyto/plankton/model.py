@@ -20,6 +20,7 @@ from imgphyto.records.errors import InputError
 from imgphyto.report.results import Summarised
 
 UNCLASSIFIED = "unclassified"
+KIND = "plankton"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class PlanktonModel(Summarised):
     def load(cls, source: "str | Path | PlanktonModel") -> "PlanktonModel":
         if isinstance(source, PlanktonModel):
             return source
-        model = load_model(source, kind="plankton", types=(cls, *_STORED_TYPES))
+        model = load_model(source, kind=KIND, types=(cls, *_STORED_TYPES))
         check_whole(model, cls, source, "plankton model")
         if model.feature_version != FEATURE_VERSION:
             raise InputError(
@@ -73,7 +74,7 @@ class PlanktonModel(Summarised):
         return model
 
     def save(self, path: str | Path) -> None:
-        save_model(path, self, kind="plankton")
+        save_model(path, self, kind=KIND)
 
     @property
     def hash(self) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imgphyto.batch.runner import count_workers, one_thread
 from imgphyto.features.backbone import Backbone
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.existing_outputs import check_model_output
 from imgphyto.learn.folds import grouped_folds
 from imgphyto.learn.thresholds import thresholds_for_precision
 from imgphyto.plankton.batches import over_images
@@ -21,7 +21,7 @@ from imgphyto.plankton.discovery import Inputs, as_list
 from imgphyto.plankton.fast_recipe import FAST_COLUMNS, FAST_FAMILIES, fit_families
 from imgphyto.plankton.labels import LabelledImages, Labels, find_labelled
 from imgphyto.plankton.measuring import Measurer
-from imgphyto.plankton.model import HeldOut, PlanktonModel
+from imgphyto.plankton.model import KIND, HeldOut, PlanktonModel
 from imgphyto.plankton.paper_recipe import fit_paper
 from imgphyto.plankton.sources import bin_of
 from imgphyto.records.errors import InputError, Skipped, warn_of
@@ -65,7 +65,7 @@ def train(
     inputs, page = as_list(labelled), page_path(report, None, output)
     check_scale(pixels_per_um)
     if output is not None:
-        refuse_overwriting_input(output, labels, class_map, *inputs)
+        check_model_output(output, KIND, labels, class_map, *inputs)
     found = find_labelled(inputs, labels, class_map)
     network = Backbone.load(backbone or DEFAULT_BACKBONE) if recipe == "deep" else None
     measurer, columns = _features_for(recipe, network)

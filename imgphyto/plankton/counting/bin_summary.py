@@ -13,8 +13,6 @@ from imgphyto.plankton.sources import BinImages, RawBin
 from imgphyto.records.errors import InputError
 
 _FRESH_FIX = pd.Timedelta(hours=1)
-# Recent software gives minutes a syringe. Older software uses a unit with far larger numbers.
-_USUAL_MINUTES, _MOST_MINUTES = 20, 1000
 
 
 def summarise_bin(raw: RawBin) -> dict[str, Any]:
@@ -33,13 +31,12 @@ def summarise_bin(raw: RawBin) -> dict[str, Any]:
 
     volume = analysed_volume(raw.name, header, adc, whole=images is not None)
     position, is_stale = _position(header, raw.name)
-    speed = header.number("syringeSamplingSpeed")
     faults = {
         "incomplete": not is_whole,
         "no_header": raw.hdr is None,
         "empty": is_whole and images == 0,
         "beads": header.is_bead_run,
-        "unusual_speed": speed < _MOST_MINUTES and speed != _USUAL_MINUTES,
+        "unusual_speed": header.has_unusual_speed,
         "stale_position": is_stale,
     }
     return {

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.batch.runner import one_thread
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.existing_outputs import check_model_output
 from imgphyto.io.model_store import check_whole, load_model, model_hash, save_model
-from imgphyto.io.tables import Table
+from imgphyto.io.tables import Table, column_key
 from imgphyto.learn.count_correction import ErrorRates
 from imgphyto.learn.recalibration import Recalibration
 from imgphyto.learn.residual_confusion import ResidualConfusion
@@ -57,6 +57,26 @@ class Calibration(Summarised):
         return model_hash(self)
 
     @property
+    def is_thresholded(self) -> bool | None:
+        """Whether it was made from classes after a threshold, with no best class beside them."""
+        return False if self.rates.recalibration else self.settings.get("thresholded")
+
+    def class_map_with(self, source: ClassMapSource) -> ClassMap:
+        """Its own class map, to which another may add facts about classes, but no merging."""
+        own, given = self.class_map, ClassMap.load(source)
+        spelled = {column_key(name): name for name in self.classes}
+        for key in [*own.renames, *spelled]:
+            before, after = own.renames.get(key, key), given.renames.get(key, key)
+            if column_key(after) not in (key, column_key(before)):
+                raise InputError(
+                    f"The class map turns {spelled.get(key, key)} into {after}, and the "
+                    "calibration does not. Give the class map to `calibrate`."
+                )
+        renames = {key: name for key, name in given.renames.items() if key not in spelled}
+        diatoms = {spelled.get(column_key(name), name): is_ for name, is_ in given.diatoms.items()}
+        return ClassMap(renames | own.renames, own.diatoms | diatoms)
+
+    @property
     def confusion(self) -> pd.DataFrame:
         """Labelled images by true class (rows) and the classifier's class (columns)."""
         return pd.DataFrame(self.rates.confusion, self.classes, self.classes)
@@ -94,6 +114,7 @@ def calibrate(
     model: str | Path | PlanktonModel | None = None,
     class_map: ClassMapSource = None,
     report: Report = None,
+    workers: int | None = None,
 ) -> Calibration:
     """Measure a classifier's error rates, and save them to `output` if given.
 
@@ -105,24 +126,25 @@ def calibrate(
         raise InputError("Give either results and labels for the same images, or only a model.")
     if output is not None:
         paths = [] if isinstance(results, pd.DataFrame) else as_list(results)
-        refuse_overwriting_input(output, labels, model, class_map, *paths)
+        check_model_output(output, _KIND, labels, model, class_map, *paths)
     mapping, page = ClassMap.load(class_map), page_path(report, None, output)
+    made_by: str | None
     if model is not None:
         loaded = PlanktonModel.load(model)
-        found, made_by = cross_validated(loaded, mapping.rename), {loaded.hash}
+        found, made_by = cross_validated(loaded, mapping.rename), loaded.hash
     else:
-        scores = Results.find(results, mapping.rename)
-        found, made_by = labelled_results(scores, labels, mapping.rename), scores.models
-    if len(made_by) > 1:
-        raise InputError(f"The results come from several models: {', '.join(sorted(made_by))}.")
+        scores = Results.find(results, mapping.rename, workers)
+        made_by = scores.provenance.one_model()
+        found = labelled_results(scores, labels, mapping.rename)
     calibration = Calibration(
         list(found.scored.names),
         _fit(found),
         mapping,
-        next(iter(made_by), None),
+        made_by,
         {
             "source": "labelled samples" if model is None else "cross-validation",
             "unknown_classes": found.unknown_classes,
+            "thresholded": found.scored.is_thresholded,
             "skipped": [asdict(item) for item in warn_of(found.skipped)],
         },
     )
@@ -145,5 +167,5 @@ def _fit(found: Examples) -> ErrorRates:
         )
     with one_thread():
         return ErrorRates.fit(
-            found.codes, scored.best, scored.top, scored.scores, len(scored.names)
+            found.codes, scored.best, scored.top, scored.scores, len(scored.names), scored.novelty
         )

@@ -95,7 +95,7 @@ class Abundance(Summarised):
         names, totals = self._tally.names, self._totals(groups)
         sums = np.array([widened(t.counts, len(names)) for t in totals])
         sums[~groups["is_counted"].to_numpy(bool)] = np.nan
-        raw, count, counting, from_rates = np.moveaxis(sums, 2, 0)
+        raw, count, counting, from_rates, _ = np.moveaxis(sums, 2, 0)
         variance, water = counting + from_rates**2, groups["water_ml"].to_numpy(float)[:, None]
         low, high = interval(count, variance)
         columns = {

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.batch.runner import one_thread
-from imgphyto.io.atomic import refuse_overwriting_input
-from imgphyto.io.table_writer import check_table_path, table_writer, write_run_record, write_table
+from imgphyto.io.existing_outputs import check_table_output
+from imgphyto.io.table_writer import table_writer, write_run_record, write_table
 from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.counting.calibration import Calibration
 from imgphyto.plankton.counting.carbon import is_diatom
@@ -19,7 +19,7 @@ from imgphyto.plankton.counting.metadata import add_flag
 from imgphyto.plankton.counting.pooling import Pools, check_scale
 from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.counting.sampling import sample_table
-from imgphyto.plankton.counting.tally import ESTIMATORS, Tally, widened
+from imgphyto.plankton.counting.tally import ESTIMATORS, Tally
 from imgphyto.plankton.discovery import Inputs, as_list, is_path
 from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, page_path
@@ -46,37 +46,42 @@ def abundance(
     """Count each class in each sample, correct the counts, and give concentrations with limits.
 
     `results` is the output of `classify` or another tool's class files; with `manual`, it is
-    annotations. `samples` gives the volumes: a table of samples, or the raw data. `by` pools
+    people's labels. `samples` gives the volumes: a table of samples, or the raw data. `by` pools
     samples by `hour`, `day`, `week`, `month`, `year` or any of their columns. Sizes and carbon
     need `pixels_per_um`. The table goes to `output`, size spectra to `spectrum`, and a page to
     `report`.
     """
     items = [results] if isinstance(results, pd.DataFrame | Results) else as_list(results)
     given = [*items, samples, calibration, class_map]
-    for path in filter(None, (output, spectrum)):
-        refuse_overwriting_input(check_table_path(path), *given, spectrum is path and output)
+    if output is not None:
+        check_table_output(output, "count_high", *given)
+    if spectrum is not None:
+        check_table_output(spectrum, "diameter_from_um", *given, output)
     page = page_path(report, None)
     check_scale(pixels_per_um)
     loaded = None if calibration is None else Calibration.load(calibration)
     estimator = _chosen(estimator, loaded, manual)
-    mapping = loaded.class_map if loaded and class_map is None else ClassMap.load(class_map)
+    mapping = loaded.class_map_with(class_map) if loaded else ClassMap.load(class_map)
     table, skipped = (None, []) if samples is None else sample_table(samples, workers)
     pools = Pools(table, [by] if isinstance(by, str) else by, pixels_per_um)
     if spectrum and not pools.has_scale:
         raise InputError("A size spectrum needs the pixel size. Give --pixels-per-um.")
     reader = Annotated if manual else Results
-    source = results if isinstance(results, Results) else reader.find(items, mapping.rename)
-    if loaded and loaded.model and source.models - {loaded.model}:
+    source = (
+        results if isinstance(results, Results) else reader.find(items, mapping.rename, workers)
+    )
+    model = None if manual else source.provenance.one_model()
+    if loaded and loaded.model and model not in (None, loaded.model):
         raise InputError(
-            f"The results come from model {max(source.models - {loaded.model})}, and the "
-            f"calibration is for model {loaded.model}. Calibrate the model that was used."
+            f"The results come from model {model}, and the calibration is for model "
+            f"{loaded.model}. Calibrate the model that was used."
         )
 
     tally = Tally(loaded, estimator)
     with one_thread():
         skipped += _count(source, pools, tally)
     skipped += source.skipped
-    groups, left_out = pools.summary(source.flags)
+    groups, left_out = pools.summary(source.flags, source.provenance.short)
     if not tally.totals:
         name, flags = next(iter(left_out.items()), ("", ""))
         cause = skipped[0].reason if skipped else f"The first, {name}, has the flags {flags}."
@@ -104,7 +109,7 @@ def abundance(
             "command": "plankton abundance",
             "inputs": [str(item) for item in given if is_path(item)],
             "calibration": loaded and loaded.hash,
-            "model": loaded.model if loaded else next(iter(source.models), None),
+            "model": loaded.model if loaded else model,
             "estimator": estimator,
             "manual": manual,
             "by": pools.by,
@@ -144,6 +149,7 @@ def _count(source: Results, pools: Pools, tally: Tally) -> list[Skipped]:
                 tally.add(group, piece, pools.pixels_per_um(piece.sample))
         except InputError as error:
             skipped[piece.sample] = Skipped(piece.sample, str(error))
+            source.provenance.short.add(piece.sample)
         else:
             pools.record(piece.sample, len(piece))
     tally.finish()
@@ -153,9 +159,6 @@ def _count(source: Results, pools: Pools, tally: Tally) -> list[Skipped]:
 def _add_misfit(groups: pd.DataFrame, tally: Tally) -> None:
     if tally.rates is None or tally.estimator == "none":
         return
-    misfits = {
-        key: tally.rates.misfit(widened(totals.counts, len(tally.names))[:, 1], totals.top_sum)
-        for key, totals in tally.totals.items()
-    }
+    misfits = {key: totals.misfit for key, totals in tally.totals.items()}
     groups["misfit"] = [misfits.get(key, np.nan) for key in groups["group"]]
     add_flag(groups, groups["misfit"].abs() > MISFIT_FROM, "calibration_misfit")

@@ -1,18 +1,15 @@
 """The labelled, classified images that a calibration learns from."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from imgphyto.io.tables import column_key
-from imgphyto.plankton.annotations import annotation_files
 from imgphyto.plankton.counting.results import Results
 from imgphyto.plankton.counting.scored import Codes, Rename, Scored, from_scores, joined
-from imgphyto.plankton.discovery import is_path
-from imgphyto.plankton.label_matching import match_labels, read_labels, spellings
-from imgphyto.plankton.labels import find_labelled
+from imgphyto.plankton.label_matching import match_labels, spellings
+from imgphyto.plankton.labels import label_rows
 from imgphyto.plankton.model import PlanktonModel
 from imgphyto.plankton.sources import bin_of
 from imgphyto.records.errors import InputError, Skipped
@@ -38,7 +35,7 @@ def cross_validated(model: PlanktonModel, rename: Rename) -> Examples:
 
 
 def labelled_results(results: Results, labels: Any, rename: Rename) -> Examples:
-    rows, skipped = _fully_labelled(_read(labels))
+    rows, skipped = _fully_labelled(label_rows(labels))
     # Only what might be labelled is kept, so `results` may be a whole year's.
     written = [*rows["id"], *rows.get("file", [])]
     bins, wanted = set(map(bin_of, written)), {min(spellings(id_), key=len) for id_ in written}
@@ -58,17 +55,6 @@ def labelled_results(results: Results, labels: Any, rename: Rename) -> Examples:
     truth = [rename(class_of[id_]) for id_ in ids if id_ in class_of]
     scored = joined(pieces).take(is_labelled)
     return _examples(scored, truth, results.skipped + skipped + unmatched)
-
-
-def _read(labels: Any) -> pd.DataFrame:
-    if not (is_path(labels) and Path(labels).is_dir()) or any(annotation_files(Path(labels))):
-        return read_labels(labels)
-    found = find_labelled(labels)
-    rows = pd.DataFrame(found.class_of.items(), columns=["id", "class"]).assign(status="manual")
-    # A bin's image is the same image in whichever folder it lies.
-    rows["id"] = [Path(id_).stem if bin_of(Path(id_).name) else id_ for id_ in rows["id"]]
-    rows.attrs["skipped"] = found.skipped
-    return rows
 
 
 def _fully_labelled(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Skipped]]:

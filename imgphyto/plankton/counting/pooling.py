@@ -1,7 +1,7 @@
 """Which samples count, in which group, and the volume and flags that each group then has."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from imgphyto.records.errors import InputError
 
 PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
 _BIN_DIAGNOSTICS = ["images", "volume_source", "run_s", "inhibit_s", "dashboard_volume_ml"]
-# A few images of a bin may fail to be measured without that changing its concentrations.
+# A few images of a sample may fail to be measured, and the rest then stand for them.
 LEAST_CLASSIFIED = 0.98
 
 
@@ -51,26 +51,31 @@ class Pools:
     def record(self, sample: str, images: int) -> None:
         self._read[sample] += images
 
-    def summary(self, extra_flags: dict[str, list[str]]) -> tuple[pd.DataFrame, dict[str, str]]:
+    def summary(
+        self, extra_flags: dict[str, list[str]], short: Collection[str]
+    ) -> tuple[pd.DataFrame, dict[str, str]]:
         """Return a row for each group, and the samples that count in none with their flags.
 
         `group` is its key, `water_ml` the undiluted volume behind its counts, and `is_counted`
-        tells zero from missing.
+        tells zero from missing. The results of `short` samples lack an unknown number of images.
         """
         strangers = [name for name in self._read if name not in self._table.index]
-        table = pd.concat([part for part in (self._table, _named_only(strangers)) if len(part)])
+        parts = [part for part in (self._table, _named_only(strangers)) if len(part)]
+        table = pd.concat(parts or [self._table])
         add_flag(table, table.index.isin(strangers) & self._has_table, "not_in_samples")
         read = pd.Series(self._read, dtype=float).reindex(table.index)
         images = table.get("images", pd.Series(np.nan, table.index)).astype(float)
         table["is_counted"] = read.notna() | images.eq(0)
         add_flag(table, ~table["is_counted"], "no_results")
-        add_flag(table, read < LEAST_CLASSIFIED * images, "partly_classified")
+        share = (read / images).clip(upper=1)
+        is_partial = (share < LEAST_CLASSIFIED) | (images.isna() & table.index.isin(short))
+        add_flag(table, is_partial, "partly_classified")
+        add_flag(table, (share < 1) & ~is_partial, "few_missing")
         for flag, names in extra_flags.items():
             add_flag(table, table.index.isin(names), flag)
-        table["water_ml"] = table["volume_ml"] / table.get(
-            "dilution", pd.Series(1, table.index)
-        ).fillna(1)
-        table.loc[has_flag(table, "partly_classified") | _has_no_water(table), "water_ml"] = np.nan
+        dilution = table.get("dilution", pd.Series(1, table.index)).fillna(1)
+        is_unsound = has_flag(table, "partly_classified", "partly_labelled") | _has_no_water(table)
+        table["water_ml"] = (table["volume_ml"] / dilution * share.fillna(1)).mask(is_unsound)
         table["group"] = pd.Series([self.group(name) for name in table.index], table.index, object)
         counts = table["group"].notna() & (table["is_counted"] | (not self.by))
         left_out = table["flags"][~counts].replace("", "no_group").to_dict()

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from imgphyto.batch.runner import run
-from imgphyto.io.atomic import refuse_overwriting_input
-from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
+from imgphyto.io.existing_outputs import check_table_output
+from imgphyto.io.table_writer import write_run_record, write_table
 from imgphyto.io.tables import Table
 from imgphyto.plankton.counting.bin_summary import summarise_bin
 from imgphyto.plankton.counting.metadata import add_flag, join_metadata, read_metadata, skip_list
@@ -41,7 +41,7 @@ def samples(
     """
     items, page = as_list(inputs), page_path(report, None)
     if output is not None:
-        refuse_overwriting_input(check_table_path(output), metadata, skip, *items)
+        check_table_output(output, "dashboard_volume_ml", metadata, skip, *items)
     given = None if metadata is None else read_metadata(metadata)
     unwanted = skip_list(skip)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -107,7 +108,7 @@ def _batches(
 def _by_sample(
     table: pa.RecordBatch, own_bin: str | None, rename: Rename, name: str
 ) -> Iterator[Scored]:
-    titles = {column_key(title): title for title in table.schema.names}
+    titles = _by_key(names := tuple(table.schema.names))
 
     def column(spellings: tuple[str, ...]) -> pa.Array | None:
         found = [titles[key] for key in map(column_key, spellings) if key in titles]
@@ -118,20 +119,20 @@ def _by_sample(
         raise NotResults(f"{name} has no column id or pid, and is not named after a bin.")
     rows = np.arange(len(table))
     assigned, best, top = map(column, (_ASSIGNED, _BEST, _TOP))
-    scored = [title for title in table.schema.names if title.startswith(SCORE_PREFIX)]
+    scored = [title for title in names if title.startswith(SCORE_PREFIX)]
     classes = [title.removeprefix(SCORE_PREFIX) for title in scored]
     if not scored and assigned is None and best is None:
         known = {column_key(title) for title in (*ID_COLUMNS, *_NUMBER, "sample", "unnamed")}
         classes = scored = [title for key, title in titles.items() if key not in known]
     if scored:
         scores = _matrix(table.select(scored), name)
-        whole = from_scores(rows, classes, scores, _labels(assigned), rename, name)
+        whole = from_scores(rows, classes, scores, assigned, rename, name)
     elif assigned is None and best is None:
         raise NotResults(f"{name} has neither a class column nor scores.")
     else:
-        first, second = _labels(assigned if assigned is not None else best), _labels(best)
+        assigned, best = best if assigned is None else assigned, assigned if best is None else best
         confidence = np.nan if top is None else top.to_numpy(zero_copy_only=False)
-        whole = from_labels(rows, first, first if second is None else second, confidence, rename)
+        whole = from_labels(rows, assigned, best, confidence, rename)
     if (biovolume := column(_BIOVOLUME)) is not None and (
         diameter := column(_DIAMETER)
     ) is not None:
@@ -180,15 +181,15 @@ def _keys(ids: pa.Array, sample: str) -> NDArray[np.generic]:
     return ids.to_numpy(zero_copy_only=False)
 
 
-def _labels(names: pa.Array | None) -> pd.Series | None:
-    return None if names is None else names.cast(pa.string()).dictionary_encode().to_pandas()
+@lru_cache(maxsize=1)
+def _by_key(titles: tuple[str, ...]) -> dict[str, str]:
+    """A year's files all have the same titles."""
+    return {column_key(title): title for title in titles}
 
 
 def _matrix(columns: pa.RecordBatch, name: str) -> NDArray[np.float32]:
-    for field in columns.schema:
-        if not (pa.types.is_floating(field.type) or pa.types.is_integer(field.type)):
-            raise InputError(f"{name}, column {field.name!r}, must hold scores but has text.")
-    singles = columns.cast(
-        pa.schema((title, pa.float32()) for title in columns.schema.names), safe=False
-    )
-    return np.asarray(singles.to_tensor(null_to_nan=True))
+    types = columns.schema.types
+    if odd := [t for t in set(types) if not (pa.types.is_floating(t) or pa.types.is_integer(t))]:
+        title = columns.schema.names[min(map(types.index, odd))]
+        raise InputError(f"{name}, column {title!r}, must hold scores but has text.")
+    return np.asarray(columns.to_tensor(null_to_nan=True), np.float32)

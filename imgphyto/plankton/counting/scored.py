@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from imgphyto.io.ifcb_bin import image_id
@@ -54,6 +54,13 @@ class Scored:
     @property
     def is_numbered(self) -> bool:
         return self.keys.dtype != object and not (len(self) and self.keys[0] < 0)
+
+    @property
+    def is_thresholded(self) -> bool | None:
+        """Whether `best` is only the class after a threshold. None if nothing tells."""
+        if self.scores is not None or np.any(self.best != self.assigned):
+            return False
+        return True if np.any(self.best == 0) else None
 
     def all_scores(self) -> tuple[list[str], NDArray[np.float32]]:
         """Every class that has a score, and those scores."""
@@ -110,12 +117,9 @@ def from_scores(
 
 def from_labels(keys: NDArray[Any], assigned: Any, best: Any, top: Any, rename: Rename) -> Scored:
     """For results that name each image's class but have no score for the other classes."""
-    written = {*pd.unique(assigned), *pd.unique(best)}
-    names = (
-        UNCLASSIFIED,
-        *sorted({_class_name(name, rename) for name in written} - {UNCLASSIFIED}),
-    )
-    confidence = np.broadcast_to(np.asarray(top, np.float32), len(keys))
+    written = {*_encoded(assigned)[1], *_encoded(best)[1]}
+    known = sorted({_class_name(name, rename) for name in written} - {UNCLASSIFIED})
+    names, confidence = (UNCLASSIFIED, *known), np.broadcast_to(np.float32(top), len(keys))
     return Scored(
         "", keys, names, _codes(assigned, names, rename), _codes(best, names, rename), confidence
     )
@@ -147,13 +151,19 @@ def _winners(scores: NDArray[np.float32]) -> tuple[Codes, NDArray[np.float32]]:
     return best, scores[np.arange(len(scores)), best]
 
 
+def _encoded(written: Any) -> tuple[NDArray[np.int32], list[str]]:
+    """Each name's place among the distinct ones. A gap is an empty name."""
+    coded = pa.array(written).cast(pa.string()).fill_null("").dictionary_encode()
+    return coded.indices.to_numpy(), coded.dictionary.to_pylist()
+
+
 def _codes(written: Any, names: tuple[str, ...], rename: Rename) -> Codes:
-    codes, distinct = pd.factorize(written)
+    codes, distinct = _encoded(written)
     place = {name: code for code, name in enumerate(names)}
-    # A gap has the code -1, and so becomes unclassified.
-    return np.array([*(place.get(_class_name(name, rename), 0) for name in distinct), 0])[codes]
+    return np.array([place.get(_class_name(name, rename), 0) for name in distinct], np.intp)[codes]
 
 
-def _class_name(written: Any, rename: Rename) -> str:
-    name = UNCLASSIFIED if pd.isna(written) or written == "" else rename(str(written))
+@lru_cache(maxsize=4096)
+def _class_name(written: str, rename: Rename) -> str:
+    name = rename(written) if written else UNCLASSIFIED
     return UNCLASSIFIED if name.lower() == UNCLASSIFIED else name

@@ -30,20 +30,22 @@ class Totals:
     """One group's sums, with a row for each class. All of them add up across parts of it.
 
     The columns of `counts` are the raw count, the corrected count, its variance from counting,
-    and its standard deviation from the error rates, which all parts share.
+    its standard deviation from the error rates, which all parts share, and the count by best class.
     """
 
-    counts: Floats = field(default_factory=lambda: np.zeros((0, 4)))
+    counts: Floats = field(default_factory=lambda: np.zeros((0, 5)))
     sizes: Floats | None = None
     spectrum: Floats | None = None
-    top_sum: float = 0.0
+    cue_sums: Floats = field(default_factory=lambda: np.zeros(2))
+    misfit: float = np.nan
 
 
 @dataclass
 class _Part:
     raw: Floats
+    by_best: Floats
     items: Likelihoods
-    top_sum: float
+    cue_sums: list[float]
     terms: Floats | None
 
 
@@ -54,6 +56,7 @@ class Tally:
         self.estimator = estimator
         self.names = tuple(calibration.classes) if calibration else (UNCLASSIFIED,)
         self.rates = calibration.rates if calibration else None
+        self._is_thresholded = calibration.is_thresholded if calibration else None
         self.totals: dict[Hashable, Totals] = {}
         self._scored_classes = set(self.names) if self.rates and self.rates.recalibration else None
         self._waiting: dict[Hashable, list[_Part]] = {}
@@ -61,12 +64,15 @@ class Tally:
         self._solow = Solow(self.rates) if self.rates and estimator == "solow" else None
 
     def add(self, group: Hashable, piece: Scored, pixels_per_um: float) -> None:
+        if self.estimator != "none":
+            self._check_form(piece)
         piece = self._in_our_classes(piece)
         sizes = piece.sizes if pixels_per_um > 0 else None
         part = _Part(
             np.bincount(piece.assigned).astype(float),
+            np.bincount(piece.best).astype(float),
             self._likelihoods(piece),
-            float(piece.top.sum(dtype=float)),
+            [piece.top.sum(dtype=float), np.nan if piece.novelty is None else piece.novelty.sum()],
             None if sizes is None else size_terms(sizes, pixels_per_um),
         )
         self._waiting[group] = [*self._waiting.pop(group, []), part]
@@ -77,6 +83,23 @@ class Tally:
     def finish(self) -> None:
         for group in list(self._waiting):
             self._settle(group)
+        if self.rates and self.estimator != "none":
+            for totals in self.totals.values():
+                totals.counts = widened(totals.counts, len(self.names))
+                _, counts, counting, from_rates, by_best = totals.counts.T
+                drift = self.rates.drift(counts, totals.cue_sums)
+                from_rates[:] = np.sqrt(from_rates**2 + drift.variance(counts, counting, by_best))
+                totals.misfit = drift.misfit
+
+    def _check_form(self, piece: Scored) -> None:
+        """A threshold changes the error rates, so it must be in both or in neither."""
+        if {piece.is_thresholded, self._is_thresholded} == {True, False}:
+            forms = {True: "only classes after a threshold", False: "each image's best class"}
+            raise InputError(
+                f"The results of {piece.sample} have {forms[not self._is_thresholded]}, and the "
+                f"calibration was made from {forms[bool(self._is_thresholded)]}. Calibrate with "
+                "results of the same kind."
+            )
 
     def _in_our_classes(self, piece: Scored) -> Scored:
         if piece.scores is not None:
@@ -117,25 +140,21 @@ class Tally:
     def _settle(self, group: Hashable) -> None:
         parts, size = self._waiting.pop(group), len(self.names)
         raw = sum(widened(part.raw, size) for part in parts)
+        by_best = sum(widened(part.by_best, size) for part in parts)
         self._images_waiting -= int(np.sum(raw))
         counts, counting, rates = self._estimate(Likelihoods.joined([part.items for part in parts]))
         totals = self.totals.setdefault(group, Totals())
-        totals.counts = widened(totals.counts, size) + np.column_stack(
-            [raw, counts, counting, np.sqrt(rates)]
-        )
-        totals.top_sum += sum(part.top_sum for part in parts)
+        sums = np.column_stack([raw, counts, counting, np.sqrt(rates), by_best])
+        totals.counts = widened(totals.counts, size) + sums
+        totals.cue_sums += np.sum([part.cue_sums for part in parts], axis=0)
         weights = counts if self.estimator == "likelihood" else np.ones(size)
         for part in parts:
             if part.terms is not None:
-                sizes, spectrum = (
-                    class_sums(*part.items, weights, part.terms),
-                    size_spectrum(part.terms),
-                )
+                sizes = class_sums(*part.items, weights, part.terms)
+                spectrum = size_spectrum(part.terms)
                 if totals.sizes is not None and totals.spectrum is not None:
-                    sizes, spectrum = (
-                        sizes + widened(totals.sizes, size),
-                        spectrum + totals.spectrum,
-                    )
+                    sizes += widened(totals.sizes, size)
+                    spectrum += totals.spectrum
                 totals.sizes, totals.spectrum = sizes, spectrum
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.dates import parse_dates
+from imgphyto.io.existing_outputs import refuse_replacing
 from imgphyto.io.table_writer import write_table
 from imgphyto.io.tables import find_column, read_table, table_name
 from imgphyto.plankton.class_map import ClassMap
@@ -29,6 +30,7 @@ _EVENT_TERMS = {
     "sampleSizeValue": "volume_ml",
     "eventRemarks": "flags",
 }
+_RECORD = "export-darwin-core.run.json"
 _LSID = "urn:lsid:marinespecies.org:taxname:"
 
 
@@ -36,13 +38,21 @@ def write_darwin_core(inputs: list[Any], output: Path, class_map: ClassMap) -> d
     if len(inputs) != 1:
         raise InputError("Darwin Core is made from one table, which `abundance` writes.")
     table = _publishable(inputs[0], class_map)
+    events = _events(table.drop_duplicates("eventID"))
+    # A correction leaves a small count in many an absent class, which must not become a record.
+    is_doubtful = (table["images_per_ml"] > 0) & (table["images_per_ml_low"] == 0)
+    doubtful = table[is_doubtful].groupby("eventID")["class"].agg(", ".join)
+    remarks = "Neither shown nor ruled out: " + events["eventID"].map(doubtful).astype("string")
+    events["fieldNotes"], table = remarks, table[~is_doubtful]
     tables = {
-        "event": _events(table.drop_duplicates("eventID")),
+        "event": events,
         "occurrence": _occurrences(table, class_map),
         "extendedmeasurementorfact": _measurements(table),
     }
     for name in tables:
         refuse_overwriting_input(output / f"{name}.csv", *inputs)
+        # Anyone's Darwin Core has these names and columns, so only our record tells.
+        refuse_replacing(output / f"{name}.csv", lambda _: (output / _RECORD).exists())
     for name, rows in tables.items():
         write_table(rows, output / f"{name}.csv")
     return {"events": len(tables["event"]), "occurrences": len(table)}
@@ -52,7 +62,7 @@ def _publishable(source: Any, class_map: ClassMap) -> pd.DataFrame:
     """The rows that have a concentration and are of a taxon, with their ids."""
     source = source.table if isinstance(source, Abundance) else source
     name, table = table_name(source), read_table(source, text=["sample", "class", "flags"])
-    for column in ("images_per_ml", "class", "time", "count", "method"):
+    for column in ("images_per_ml", "images_per_ml_low", "class", "time", "count", "method"):
         find_column(table, column, source=f"{name} is not the output of `abundance`: it")
     if merged := sorted(
         {c for c in table["class"].unique() if class_map.rename(c) != c}

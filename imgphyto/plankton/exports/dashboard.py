@@ -15,7 +15,8 @@ from imgphyto.batch.progress import progress_bar
 from imgphyto.batch.runner import run
 from imgphyto.features.geometry import BLOB_FEATURES, blob_geometry, geometry
 from imgphyto.io.atomic import whole_file
-from imgphyto.io.class_files import ClassFile, write_class_file
+from imgphyto.io.class_files import ClassFile, is_our_class_file, write_class_file
+from imgphyto.io.existing_outputs import is_our_zip, refuse_replacing
 from imgphyto.io.ifcb_bin import BIN_NAME, is_old_style
 from imgphyto.plankton.catalogue import V4_NAMES
 from imgphyto.plankton.counting.results import Results
@@ -48,24 +49,35 @@ def write_products(
 
 
 def write_class_files(results: Results, output: Path, skipped: list[Skipped]) -> int:
-    done: set[str] = set()
+    classifier, done = results.provenance.one_model() or "unknown", dict[str, Path]()
     for name, pieces in groupby(results, attrgetter("sample")):
         scored, path = joined(list(pieces)), _dated(output, name) / f"{name}_class.h5"
         if name in done and not len(scored):
             continue
-        if not BIN_NAME.fullmatch(name) or not scored.is_numbered or scored.scores is None:
-            reason = f"{name} gets no class file, which needs a bin's image numbers and all scores."
-            skipped.append(Skipped(name, reason))
-        elif name in done:
-            path.unlink(missing_ok=True)
-            skipped.append(Skipped(name, f"{name}'s results are scattered. Sort them by sample."))
-        elif path.resolve() in results.paths:
-            skipped.append(Skipped(name, f"{path} is also an input, and was left as it is."))
+        if obstacle := _obstacle(scored, path, results, name in done):
+            skipped.append(Skipped(name, f"{name} gets no class file. {obstacle}"))
+            if name in done:
+                path.unlink(missing_ok=True)
         else:
-            classifier = next(iter(results.models), "unknown")
             write_class_file(path, _class_file(scored), bin_name=name, classifier=classifier)
-            done.add(name)
-    return len(done)
+            done[name] = path
+    return sum(path.exists() for path in done.values())
+
+
+def _obstacle(scored: Scored, path: Path, results: Results, is_written: bool) -> str | None:
+    if not BIN_NAME.fullmatch(scored.sample) or not scored.is_numbered or scored.scores is None:
+        return "That needs a bin's image numbers and all scores."
+    if is_written:
+        return "Its results are scattered. Sort them by sample."
+    if scored.sample in results.provenance.short:
+        return "Some of its images were not classified, and the file would look complete."
+    if results.holds(path):
+        return f"{path} is also an input."
+    try:
+        refuse_replacing(path, is_our_class_file)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _class_file(scored: Scored) -> ClassFile:
@@ -85,6 +97,19 @@ def _write_bin(output: Path, as_whoi: bool, raw: RawBin) -> Skipped | None:
     images, *failures = raw.open()
     if not isinstance(images, BinImages) or failures:
         return next(part for part in (images, *failures) if isinstance(part, Skipped))
+    features, blobs = (
+        output if as_whoi else _dated(output / kind, raw.name) for kind in ("features", "blobs")
+    )
+    features /= f"{raw.name}_{'features' if as_whoi else 'fea'}_v4.csv"
+    blobs /= f"{raw.name}_blobs_v4.zip"
+    multiblob = output / "multiblob" / f"{raw.name}_multiblob_v4.csv"
+    try:
+        # The masks are written first, so they tell whose files these are.
+        for path in [blobs, features] + [multiblob] * as_whoi:
+            refuse_replacing(path, lambda _: is_our_zip(blobs))
+    except InputError as error:
+        return Skipped(raw.name, str(error))
+
     rows, blob_rows, masks = [], [], {}
     for number, picture in zip(images.index.numbers, images.pictures(), strict=True):
         if isinstance(picture, Skipped):
@@ -95,20 +120,13 @@ def _write_bin(output: Path, as_whoi: bool, raw: RawBin) -> Skipped | None:
             blob_rows += [[number, n, *blob_geometry(b)] for n, b in enumerate(particle.blobs, 1)]
         masks[f"{picture.id}.png"] = png(np.where(particle.mask, np.uint8(255), np.uint8(0)))
 
-    features, blobs = (
-        output if as_whoi else _dated(output / kind, raw.name) for kind in ("features", "blobs")
-    )
-    with (
-        whole_file(blobs / f"{raw.name}_blobs_v4.zip") as draft,
-        zipfile.ZipFile(draft, "w") as zip_,
-    ):
+    with whole_file(blobs) as draft, zipfile.ZipFile(draft, "w") as zip_:
         for name, content in masks.items():
             zip_.writestr(zipfile.ZipInfo(name), content)
     if blob_rows:
         titles = ["roi_number", "blob_number", *(feature.name for feature in BLOB_FEATURES)]
-        _write_numbers(output / "multiblob" / f"{raw.name}_multiblob_v4.csv", titles, blob_rows)
-    name = f"{raw.name}_{'features' if as_whoi else 'fea'}_v4.csv"
-    _write_numbers(features / name, ["roi_number", *V4_NAMES], rows)
+        _write_numbers(multiblob, titles, blob_rows)
+    _write_numbers(features, ["roi_number", *V4_NAMES], rows)
     return None
 
 

@@ -64,9 +64,10 @@ def export(
     items, output, mapping = _listed(inputs), Path(output), ClassMap.load(class_map)
     given = [*items, *_listed(results), labels, samples, class_map]
     refuse_overwriting_input(output, *given)
-    scores = None if results is None else Results.find(results, mapping.rename)
+    scores = None if results is None else Results.find(results, mapping.rename, workers)
 
     skipped: list[Skipped] = []
+    record: dict[str, Any] = {"command": "plankton export", "format": format}
     if format in ("dashboard", "whoi"):
         written = {}
         if items or scores is None:
@@ -74,8 +75,10 @@ def export(
         if scores is not None:
             written["class files"] = write_class_files(scores, output / "class", skipped)
     elif format == "csv":
-        scores = Results.find(items, mapping.rename)
+        scores = Results.find(items, mapping.rename, workers)
+        record["model"] = scores.provenance.one_model()
         written = {"images": write_plain_table(scores, output)}
+        record["short_samples"] = sorted(scores.provenance.short)
     elif format == "darwin-core":
         written = write_darwin_core(items, output, mapping)
     else:
@@ -85,11 +88,9 @@ def export(
         else:
             written = {"images": write_ecotaxa(classed, output, samples, workers)}
     skipped += scores.skipped if scores else []
-    record = {
-        "command": "plankton export",
-        "format": format,
+    record |= {
         "inputs": [str(item) for item in given if is_path(item)],
-        "models": sorted(scores.models) if scores else [],
+        "models": sorted(scores.provenance.models) if scores else [],
         "skipped": [asdict(item) for item in skipped],
     }
     # A folder may be shared with a run of `classify`, whose own record must stay.

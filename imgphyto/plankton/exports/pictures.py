@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from imgphyto.io.atomic import whole_file
 from imgphyto.io.ecotaxa import CATEGORY, STATUS, ecotaxa_table
+from imgphyto.io.existing_outputs import is_our_zip, refuse_replacing
 from imgphyto.io.tables import Table
 from imgphyto.plankton.counting.metadata import facts_in_names
 from imgphyto.plankton.counting.results import Results
@@ -129,6 +130,7 @@ def write_class_folders(classed: Classed, output: Path) -> int:
 def write_ecotaxa(classed: Classed, output: Path, samples: Inputs, workers: int | None) -> int:
     if output.suffix.lower() != ".zip":
         raise InputError(f"{output} must end in .zip.")
+    refuse_replacing(output, is_our_zip)
     facts = None
     if samples is not None:
         facts, skipped = sample_table(samples, workers)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from imgphyto.io.existing_outputs import check_table_output
 from imgphyto.io.table_writer import table_writer
 from imgphyto.plankton.classification import SCORE_PREFIX
 from imgphyto.plankton.counting.results import Results
@@ -13,7 +14,8 @@ from imgphyto.records.errors import InputError, Skipped
 
 
 def write_plain_table(results: Results, output: Path) -> int:
-    if output.resolve() in results.paths:
+    check_table_output(output, "best_class")
+    if results.holds(output):
         raise InputError(f"{output} is also an input. Choose another name for the output.")
     images, titles = 0, None
     with table_writer(output) as append:
@@ -28,6 +30,7 @@ def write_plain_table(results: Results, output: Path) -> int:
             else:
                 reason = f"{piece.sample} has scores for other classes than the samples before it."
                 results.skipped.append(Skipped(piece.sample, reason))
+                results.provenance.short.add(piece.sample)
     return images
 
 

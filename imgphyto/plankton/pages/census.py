@@ -23,8 +23,8 @@ class Example(NamedTuple):
     probability: float
 
 
-def brief_results(results: Inputs) -> Results:
-    return replace(Results.find(results, str), needs_scores=False)
+def brief_results(results: Inputs, workers: int | None = 1) -> Results:
+    return Results.find(results, str, workers, needs_scores=False)
 
 
 @dataclass

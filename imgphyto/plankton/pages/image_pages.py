@@ -62,7 +62,7 @@ class ImageRun:
 
 
 def classes_sections(run: ImageRun) -> list[Section]:
-    results = brief_results(run.results)
+    results = brief_results(run.results, run.workers)
     census = Census.take(results, _PER_GALLERY)
     run.unread = results.skipped
     counts = pd.Series(dict(census.images.most_common()), dtype=int)
@@ -117,7 +117,7 @@ def _by_sample(run: ImageRun, census: Census) -> Iterator[Section]:
     if samples is None and len(census.samples) == 1:
         return
     try:
-        results = run.results if run.calibration else brief_results(run.results)
+        results = run.results if run.calibration else brief_results(run.results, run.workers)
         found = abundance(
             results, samples=samples, calibration=run.calibration, workers=run.workers
         )

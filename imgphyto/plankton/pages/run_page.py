@@ -12,7 +12,7 @@ from imgphyto.plankton.batches import Written
 from imgphyto.plankton.counting.calibration import Calibration
 from imgphyto.plankton.counting.concentrations import Abundance
 from imgphyto.plankton.counting.pooling import check_scale
-from imgphyto.plankton.counting.results import record_of
+from imgphyto.plankton.counting.provenance import record_of
 from imgphyto.plankton.counting.sampling import sample_table
 from imgphyto.plankton.discovery import Inputs, as_list, is_path
 from imgphyto.plankton.pages.count_pages import write_abundance_page, write_samples_page

@@ -6,7 +6,14 @@ from pathlib import Path
 
 from imgphyto.io.atomic import refuse_overwriting_input, whole_file
 from imgphyto.plankton.counting.pooling import check_scale
-from imgphyto.plankton.discovery import Inputs, as_list, find_sources, nothing_found, pieces_of
+from imgphyto.plankton.discovery import (
+    Inputs,
+    as_list,
+    find_sources,
+    is_path,
+    nothing_found,
+    pieces_of,
+)
 from imgphyto.plankton.pages.pictures import read_pictures
 from imgphyto.plankton.particle import find_particle
 from imgphyto.plankton.sources import Picture
@@ -37,7 +44,11 @@ def stages(
     items = as_list(inputs)
     check_scale(pixels_per_um)
     if output is not None:
-        refuse_overwriting_input(output, *items)
+        # An image inside an input folder is an input too.
+        is_image = Path(output).suffix.lower() == ".png" and Path(output).exists()
+        folders = {Path(item).resolve() for item in items if is_path(item)}
+        is_inside = is_image and not folders.isdisjoint(Path(output).resolve().parents)
+        refuse_overwriting_input(output, *items, is_inside and output)
         if Path(output).suffix.lower() not in _SUFFIXES:
             raise InputError(f"{output} must end in one of {', '.join(_SUFFIXES)}.")
     figure = stages_of(_named(items, ids) if ids else _first(items), pixels_per_um)
