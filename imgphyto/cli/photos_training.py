@@ -73,6 +73,8 @@ def train(
         count = sum(model.settings["labels"].values())
         print(f"Trained on {count:,} labels in {len(model.trained_on):,} photos. Wrote {output}.")
         print(f"Classes to measure: {', '.join(model.classes)}")
+        if rest := [label for label in model.settings["labels"] if not model.scheme.code(label)]:
+            print(f"Labels not to measure: {', '.join(rest)}")
     exit_if_skipped(model.skipped)
 
 

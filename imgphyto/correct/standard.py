@@ -19,6 +19,7 @@ _PHOTOS_WITH_BACKGROUND = 0.7
 _MAX_ERROR = 35
 _MAX_BACKGROUND_CAST = 1.8
 _MAX_BACKGROUND_CHANGE = 0.4
+_SAME_PROPORTIONS = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Light:
     """What one photo shows of its light. `seen` has the patches' colours, NaN if unusable."""
 
     longer_side: int
+    elongation: float
     gain: Floats
     background: Floats | None
     sighting: Sighting | None
@@ -52,7 +54,10 @@ class Light:
 
 @dataclass(frozen=True)
 class Standard:
-    """The series' typical photo. It is stored in the model, so later photos do not move it."""
+    """The series' typical photo. It is stored in the model, so later photos do not move it.
+
+    `elongation` is the longer side over the shorter.
+    """
 
     recipe: str
     longer_side: float
@@ -60,6 +65,7 @@ class Standard:
     reference: Reference | None
     patch_colours: Floats
     px_per_unit: float
+    elongation: float = np.nan
 
     @property
     def mm_per_px(self) -> float:
@@ -82,6 +88,11 @@ class Correction:
     fit: float
     flags: list[str]
 
+    @property
+    def known_zoom(self) -> float:
+        """NaN where `zoom` is a guess, fit to size a filter but not to scale an area."""
+        return self.zoom if self.trusted and "scale_unknown" not in self.flags else np.nan
+
 
 def read_light(photo: Rgb, sighting: Sighting | None, recipe: str) -> Light:
     small, longer_side = thumbnail(photo, THUMBNAIL_SIDE), max(photo.shape[:2])
@@ -96,7 +107,7 @@ def read_light(photo: Rgb, sighting: Sighting | None, recipe: str) -> Light:
     if sighting:
         seen, even = read_patches(photo, sighting.patches)
         seen[~(sighting.usable & even)] = np.nan
-    return Light(longer_side, gain, background, sighting, seen)
+    return Light(longer_side, longer_side / min(photo.shape[:2]), gain, background, sighting, seen)
 
 
 def series_standard(lights: Sequence[Light], reference: Reference | None, recipe: str) -> Standard:
@@ -117,6 +128,7 @@ def series_standard(lights: Sequence[Light], reference: Reference | None, recipe
         reference,
         colours,
         float(px_per_unit),
+        float(np.median([light.elongation for light in lights])),
     )
 
 
@@ -160,7 +172,9 @@ def _is_near(colour: Floats, other: Floats) -> bool:
 
 def _by_background(light: Light, standard: Standard, gain: Floats, zoom: float) -> Correction:
     """With no reference, a plain background serves as a grey card."""
-    flags = ["size_differs"] if zoom != 1 else []
+    # A resized photo keeps its proportions, and a cropped one seldom does.
+    is_cropped = abs(light.elongation / standard.elongation - 1) > _SAME_PROPORTIONS
+    flags = ["scale_unknown" if is_cropped else "size_differs"] if zoom != 1 else []
     tone, trusted = UNCHANGED, True
     if standard.background is not None:
         cast = np.nan if light.background is None else standard.background / light.background

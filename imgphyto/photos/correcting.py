@@ -19,7 +19,7 @@ from imgphyto.io.tables import Table
 from imgphyto.photos.correction import PATCH_COLUMNS, correct_photo, learn_standard, patch_rows
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.references import load_reference
-from imgphyto.photos.resuming import PATCHES, Row, patches_in, update_rows
+from imgphyto.photos.resuming import PATCHES, REVISION, Row, patches_in, update_rows
 from imgphyto.photos.run_folder import PAGE, RunFolder
 from imgphyto.photos.shots import Shot, gather
 from imgphyto.records.errors import InputError, Skipped, warn_of
@@ -82,9 +82,8 @@ def correct(
         raise InputError("A model brings its own recipe and reference. Give one or the other.")
     else:
         standard = PhotoModel.load(model).standard
-    with open_run(
-        folder.path, {"command": "photos correct", "standard": model_hash(standard)}
-    ) as run:
+    made_by = {"command": "photos correct", "standard": model_hash(standard), "revision": REVISION}
+    with open_run(folder.path, made_by) as run:
         run.record["recipe"] = standard.recipe
         run.skipped += skipped
         make_row = partial(_write, standard, folder)
@@ -114,12 +113,11 @@ def correct(
 def _write(standard: Standard, folder: RunFolder, shot: Shot) -> tuple[Row, list[Skipped]]:
     corrected = correct_photo(shot, standard)
     correction = corrected.correction
-    zoom = correction.zoom if correction.trusted else float("nan")
     row = {
         "photo": shot.name,
         "corrected": correction.trusted,
-        "zoom": zoom,
-        "mm_per_px": standard.mm_per_px * zoom,
+        "zoom": correction.known_zoom,
+        "mm_per_px": standard.mm_per_px * correction.known_zoom,
         "fit": correction.fit,
         "flags": " ".join(correction.flags),
         "patches": patch_rows(shot.name, corrected, standard.reference),

@@ -1,5 +1,6 @@
 """The colours and textures under a photo's labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -11,7 +12,8 @@ from imgphyto.io.photo_files import Photo
 from imgphyto.photos.correction import correct_photo
 from imgphyto.photos.placement import marked_pixels, sampling_step
 from imgphyto.photos.shots import Shot
-from imgphyto.records.errors import Skipped
+from imgphyto.records.errors import InputError, Skipped
+from imgphyto.records.marks import Mark
 from imgphyto.records.reference import Floats, Rgb
 from imgphyto.segment.colour_prototypes import median_colours
 
@@ -47,6 +49,11 @@ def labelled_pixels(shot: Shot, photo: Photo) -> tuple[list[tuple[str, np.ndarra
     placed = [(mark, marked_pixels(mark, photo)) for mark in shot.labels]
     outside = [mark for mark, pixels in placed if not len(pixels)]
     skipped = []
+    if outside and _fit_if_not_turned(shot.labels, photo):
+        raise InputError(
+            f"{shot.name} has an EXIF rotation, and its labels fit only the photo as stored. "
+            "Give x and y in the upright photo, as a photo viewer shows it."
+        )
     if outside:
         x, y = outside[0].points[0]
         reason = (
@@ -55,6 +62,14 @@ def labelled_pixels(shot: Shot, photo: Photo) -> tuple[list[tuple[str, np.ndarra
         )
         skipped.append(Skipped(shot.name, reason))
     return [(mark.label, pixels) for mark, pixels in placed if len(pixels)], skipped
+
+
+def _fit_if_not_turned(marks: Sequence[Mark], photo: Photo) -> bool:
+    """ImageJ ignores the rotation, and then even the marks within the frame are misplaced."""
+    if photo.stored_size == photo.size or any(m.frame.size or m.frame.as_stored for m in marks):
+        return False
+    points = np.concatenate([mark.points for mark in marks])
+    return bool(((points >= 0) & (points <= photo.stored_size)).all())
 
 
 def collect_examples(shot: Shot, standard: Standard, grid: CellGrid | None) -> Examples:

@@ -19,10 +19,10 @@ from imgphyto.io.tables import Table, find_column, table_name
 from imgphyto.photos.classes import Names, as_names
 from imgphyto.photos.correction import PATCH_COLUMNS
 from imgphyto.photos.matching import ORDERS
-from imgphyto.photos.metadata import read_listing, with_dates
+from imgphyto.photos.metadata import read_listing, with_dates, with_namesakes_apart
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.one_photo import PhotoMeasures, measure_photo
-from imgphyto.photos.resuming import PATCHES, Row, patches_in, update_rows
+from imgphyto.photos.resuming import PATCHES, REVISION, Row, patches_in, update_rows
 from imgphyto.photos.run_folder import PAGE, RunFolder
 from imgphyto.photos.series import RESERVED, Series
 from imgphyto.photos.shots import Shot, gather, over_shots
@@ -117,7 +117,7 @@ def measure(
 
     def summarise(results: list[PhotoMeasures], parts: Tally | None = None) -> Measurements:
         dated, clock = with_dates(listing, {result.name: result.taken for result in results})
-        series = Series(results, dated, clock, model, order)
+        series = Series(results, with_namesakes_apart(dated, clock, by), clock, model, order, by)
         patches = [row for result in results for row in result.patches]
         return Measurements(
             series.photos(),
@@ -149,7 +149,8 @@ def measure(
         key: table_name(value) for key, value in tables.items() if value is not None
     }
     settings |= {"pattern": pattern, "subject_column": subject_column, "order": order, "by": by}
-    with open_run(folder.path, {"command": "photos measure", "model": model.hash}) as run:
+    made_by = {"command": "photos measure", "model": model.hash, "revision": REVISION}
+    with open_run(folder.path, made_by) as run:
         run.record |= {"recipe": model.standard.recipe, "settings": settings, "notes": notes}
         # One list, which the run adds to and the tables report.
         run.skipped = skipped

@@ -26,6 +26,7 @@ _SUBJECT_LISTS = ("subjects", "fragments", "specimens", "colonies", "samples")
 _SUBJECT_COLUMNS = ("subject", "fragment", "specimen", "colony", "sample", *_SUBJECT_LISTS)
 _DATE_COLUMNS = ("date", "datetime", "timestamp")
 _COUNTED_TIME = ("day", "week")
+_GROUP_COLUMNS = ("treatment", "tank", "chamber", "site")
 
 
 def read_listing(
@@ -66,6 +67,24 @@ def with_dates(listing: pd.DataFrame, taken: Mapping[str, str | None]) -> tuple[
         return listing.assign(date=listing["date"].fillna(exif)), "date"
     counted = [column for column in _COUNTED_TIME if column in listing]
     return listing.assign(date=exif), [*counted, "date"][0]
+
+
+def grouping_columns(listing: pd.DataFrame, clock: str, by: Sequence[str]) -> list[str]:
+    """Photos that differ in one of these columns are not views of the same thing."""
+    usual = [column for column in listing.columns if column_key(column) in _GROUP_COLUMNS]
+    return [column for column in dict.fromkeys([*usual, *by]) if column not in (clock, "subject")]
+
+
+def with_namesakes_apart(listing: pd.DataFrame, clock: str, by: Sequence[str]) -> pd.DataFrame:
+    """Where each tank has its own subject 1, name them `A/1` and `B/1`.
+
+    Nothing is in two tanks at once, while a subject may well be moved between dates.
+    """
+    for column in grouping_columns(listing, clock, by):
+        if (listing.groupby(["subject", clock])[column].nunique() > 1).any():
+            prefix = (listing[column].astype("str") + "/").fillna("")
+            listing = listing.assign(subject=prefix + listing["subject"])
+    return listing
 
 
 def _near_twins(listing: pd.DataFrame) -> list[str]:

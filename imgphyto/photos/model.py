@@ -15,7 +15,7 @@ from imgphyto.learn.projection import Projection
 from imgphyto.photos.classes import ClassScheme
 from imgphyto.photos.correction import Corrected
 from imgphyto.records.errors import Skipped
-from imgphyto.records.reference import Patches, Reference
+from imgphyto.records.reference import Flags, Patches, Reference
 from imgphyto.report.results import Summarised
 from imgphyto.segment.class_scores import ClassScores
 from imgphyto.segment.colour_and_texture import TextureSegmenter
@@ -26,7 +26,7 @@ _TEXTURE_PARTS = (TextureSegmenter, CellGrid, Backbone, ClassScores, Projection)
 
 
 class Segmentation(NamedTuple):
-    """Full-size uint8 images, and how many pixels the reference takes.
+    """Full-size images. `reference` is true where the reference lies.
 
     The `mask` is 0 for the background, then the model's classes in order. `confidence` is the
     chance that a pixel's class is right, from 0 to 255. The paper's recipe has none.
@@ -34,7 +34,7 @@ class Segmentation(NamedTuple):
 
     mask: np.ndarray
     confidence: np.ndarray | None
-    reference_px: int
+    reference: Flags
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,12 @@ class PhotoModel(Summarised):
             features = self.grid.describe(pixels, zoom)
             mask, confidence = self.segmenter.segment(pixels, zoom, features)
         if photo.light.sighting is None:
-            return Segmentation(mask, confidence, 0)
+            return Segmentation(mask, confidence, np.zeros(mask.shape, bool))
         reference = covered_by(photo.light.sighting.patches, mask.shape)
         mask[reference] = 0
         if confidence is not None:
             confidence[reference] = 255
-        return Segmentation(mask, confidence, int(np.count_nonzero(reference)))
+        return Segmentation(mask, confidence, reference)
 
     def overview(self) -> list:
         from imgphyto.photos.pages.summaries import model_overview

@@ -35,25 +35,22 @@ def measure_photo(shot: Shot, model: PhotoModel, folder: RunFolder | None = None
     """Correct, segment and measure. With a `folder`, also write the pictures."""
     corrected = correct_photo(shot, model.standard)
     correction, sighting = corrected.correction, corrected.light.sighting
-    mask, confidence, reference_px = model.mask(corrected)
-    specimens = measure_specimens(mask, corrected.photo.stored, corrected.pixels)
+    mask, confidence, reference = model.mask(corrected)
+    specimens = measure_specimens(mask, corrected.photo.stored, corrected.pixels, reference)
     if folder is not None:
         write_mask(mask, folder.picture("masks", shot.name, ".png"), PALETTE)
         overlay = draw_overlay(
             corrected.pixels, mask, sighting.patches if sighting else None, correction.used
         )
         write_picture(overlay, folder.picture("overlays", shot.name, ".jpg"))
-        confidence_map = folder.picture("confidence", shot.name, ".jpg")
-        if confidence is None:
-            confidence_map.unlink(missing_ok=True)
-        else:
-            write_picture(confidence, confidence_map)
+        if confidence is not None:
+            write_picture(confidence, folder.picture("confidence", shot.name, ".jpg"))
     return PhotoMeasures(
         shot.name,
         corrected.photo.taken,
-        mask.size - reference_px,
+        mask.size - int(np.count_nonzero(reference)),
         correction.trusted,
-        correction.zoom if correction.trusted else np.nan,
+        correction.known_zoom,
         correction.fit,
         correction.flags + ([] if len(specimens) else ["nothing_found"]),
         specimens,

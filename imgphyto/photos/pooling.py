@@ -11,15 +11,17 @@ AREAS = ["area_px", "area_corrected_px", "area_mm2", "cover"]
 HUE_VECTOR = ["hue_cos", "hue_sin"]
 CORRECTED_COLOURS = [*HUE_VECTOR, "saturation", "value", *COLOUR]
 COLOURS = CORRECTED_COLOURS + RAW_COLOUR
+DOUBTS = ["cut_off", "overexposed"]
 MEASURES = [*AREAS, "relative_size", "hue_deg", "saturation", "value", *COLOUR, *RAW_COLOUR]
 
 
 def pool(specimens: pd.DataFrame, onto: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """Add to each row of `onto` its specimens' count, area in pixels and mean colour by pixel."""
-    weighted = specimens[COLOURS].mul(specimens["area_px"], axis=0)
+    means = COLOURS + DOUBTS
+    weighted = specimens[means].mul(specimens["area_px"], axis=0)
     weighted[["area_px", *keys]] = specimens[["area_px", *keys]]
     totals = weighted.assign(specimens=1).groupby(list(keys), dropna=False).sum(min_count=1)
-    totals[COLOURS] = totals[COLOURS].div(totals["area_px"], axis=0)
+    totals[means] = totals[means].div(totals["area_px"], axis=0)
     pooled = onto.merge(totals.reset_index(), on=list(keys), how="left")
     return pooled.fillna({"area_px": 0, "specimens": 0})
 

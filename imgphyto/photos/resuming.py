@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ Row = dict[str, Any]
 # Writes a photo's pictures and gives its row, with the reason if it counts as skipped all the same.
 RowMaker = Callable[[Shot], tuple[Row, list[Skipped]]]
 
+# Raise it when a photo would give another row, so that run folders do their photos again.
+REVISION = 2
 _PATCH_TYPES = {"photo": pa.string(), "patch": pa.string(), "used": pa.bool_()}
 PATCHES = pa.list_(pa.struct({c: _PATCH_TYPES.get(c, pa.float64()) for c in PATCH_COLUMNS}))
 # Fewer photos than this take so little time that waiting for a worker would show.
@@ -113,7 +116,10 @@ def _clear_old_pictures(
         leaving = found - drafts - {p for shot in shots for p in folder.pictures_of(shot.name)}
     if replaced or leaving:
         leaving |= {path for name in folder.tables if (path := folder.path / name).exists()}
+    # Masks are labels too, and may have been mended by hand.
+    leaving |= {path for path in replaced if path.is_relative_to(folder.path / "masks")}
     names = (path.relative_to(folder.path).as_posix() for path in leaving)
-    run.parts.directory.move({name: f"{EARLIER}/{name}" for name in names})
+    now = datetime.now().strftime("%Y%m%d-%H%M%S-%f")
+    run.parts.directory.move({name: f"{EARLIER}/{now}/{name}" for name in names})
     for path in replaced | drafts:
         path.unlink(missing_ok=True)

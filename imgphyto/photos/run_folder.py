@@ -1,5 +1,6 @@
 """Where a run's pictures go."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -13,7 +14,7 @@ PAGE = "report.html"
 
 
 class RunFolder:
-    """Names each photo's pictures, and makes sure that no input lies where a run writes.
+    """Names each photo's pictures, and makes sure that a run replaces no file of the user's.
 
     `kinds` gives each subfolder of pictures and their suffix, and `tables` the other files.
     """
@@ -37,6 +38,13 @@ class RunFolder:
                 raise InputError(f"{folder} holds the photos. Give the results their own folder.")
             if ".." in PurePosixPath(shot.name).parts or Path(shot.name).anchor:
                 raise InputError(f"{shot.name!r} cannot name a file inside {folder}.")
+        if not (self.path / "run.json").exists():
+            for name in (*kinds, *tables):
+                if (path := self.path / name).is_file() or any(path.glob("*")):
+                    raise InputError(
+                        f"{folder} has its own {name}, which results would replace. "
+                        "Give the results their own folder."
+                    )
         self._stems = picture_stems([shot.name for shot in shots])
 
     def picture(self, kind: str, photo: str, suffix: str) -> Path:
@@ -55,7 +63,19 @@ class RunFolder:
 
 
 def picture_stems(photos: Sequence[str]) -> dict[str, str]:
-    """Each photo's name without its suffix, or with it if two photos differ only in that."""
+    """Each photo's name without its suffix, or with it if two photos differ only in that.
+
+    Names that a disk could still confuse, such as by letter case, are numbered.
+    """
     stems = {name: name.removesuffix(PurePosixPath(name).suffix) for name in photos}
-    counts = Counter(stem.casefold() for stem in stems.values())
-    return {name: name if counts[stem.casefold()] > 1 else stem for name, stem in stems.items()}
+    counts = Counter(map(_on_disk, stems.values()))
+    taken: Counter[str] = Counter()
+    for name in photos:
+        stem = name if counts[_on_disk(stems[name])] > 1 else stems[name]
+        taken[key := _on_disk(stem)] += 1
+        stems[name] = stem if taken[key] == 1 else f"{stem}~{taken[key]}"
+    return stems
+
+
+def _on_disk(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from imgphyto.photos.doubts import with_doubts
 from imgphyto.photos.matching import match_subjects
+from imgphyto.photos.metadata import grouping_columns
 from imgphyto.photos.model import PhotoModel
 from imgphyto.photos.one_photo import PhotoMeasures
 from imgphyto.photos.pooling import (
     AREAS,
     COLOURS,
     CORRECTED_COLOURS,
+    DOUBTS,
     MEASURES,
     average,
     pool,
@@ -22,8 +25,9 @@ from imgphyto.segment.specimens import MEANS
 _PHOTO_FACTS = ["corrected", "zoom", "fit", "flags"]
 # Metadata columns with these names are renamed, so that they cannot replace a result.
 RESERVED = {
-    *MEASURES, *COLOURS, *MEANS, *_PHOTO_FACTS, "class", "class_index", "body", "field_px",
-    "specimen", "specimens", "subjects", "views", "first_date", "first_size", "matched", "undated",
+    *MEASURES, *COLOURS, *MEANS, *DOUBTS, *_PHOTO_FACTS, "class", "class_index", "body",
+    "field_px", "specimen", "specimens", "subjects", "views", "first_date", "first_size", "matched",
+    "undated",
 }  # fmt: skip
 
 
@@ -37,16 +41,19 @@ class Series:
         clock: str,
         model: PhotoModel,
         order: str,
+        by: Sequence[str],
     ) -> None:
         self._listing, self._clock, self._mm_per_px = listing, clock, model.standard.mm_per_px
         self._details = [c for c in listing.columns if c not in ("photo", "subject", "described")]
         self._classes = pd.DataFrame({"class": model.classes})
-        self._facts, self._specimens = _matched(results, listing, order)
-        self._specimens["class"] = np.array(model.classes)[self._specimens["class_index"] - 1]
-        self._specimens = self._specimens.astype({"class": "str", "subject": "str"})
+        facts, specimens = _matched(results, listing, order)
+        specimens["class"] = np.array(model.classes)[specimens["class_index"] - 1]
+        specimens = specimens.astype({"class": "str", "subject": "str"})
+        times = listing[["photo", "subject"]].assign(time=listing[clock])
+        self._facts, self._specimens = with_doubts(facts, specimens, times, order)
         # With no subjects listed, all photos that were treated alike show one subject.
-        unlisted = listing["subject"].isna().all() and "treatment" in listing
-        self._identity = ["treatment" if unlisted else "subject", "class"]
+        alike = listing["subject"].isna().all() and grouping_columns(listing, clock, by)
+        self._identity = [*(alike or ["subject"]), "class"]
         self._views = self._each_view()
         self._by_date = self._each_subject_and_date()
 
@@ -57,7 +64,7 @@ class Series:
         shared = table[["photo"]].merge(self._photo_details(), how="left")[self._details]
         table[self._details] = own.fillna(shared)
         first = table.merge(self._first_sizes(), how="left", on=self._identity)["first_size"]
-        table["relative_size"] = table["area_corrected_px"] / first
+        table["relative_size"] = (table["area_corrected_px"] / first).mask(table["cut_off"])
         front = ["photo", "specimen", "class", "subject", *self._details, "x", "y"]
         return with_hue(table)[[*front, *MEASURES, "flags"]]
 
@@ -90,7 +97,7 @@ class Series:
         table["area_corrected_px"] = table["area_px"] * table["zoom"] ** 2
         table["area_mm2"] = table["area_corrected_px"] * self._mm_per_px**2
         table["cover"] = table["area_px"] / table["field_px"]
-        table.loc[~table["corrected"], CORRECTED_COLOURS] = np.nan
+        table.loc[~table["corrected"] | (table["overexposed"] > 0), CORRECTED_COLOURS] = np.nan
         return table
 
     def _photo_details(self) -> pd.DataFrame:
@@ -104,6 +111,7 @@ class Series:
         rows = self._listing.merge(self._classes, how="cross")
         views = self._with_areas(pool(self._specimens, rows, ["photo", "subject", "class"]))
         views.loc[~(views["corrected"] & views["matched"]), AREAS + COLOURS] = np.nan
+        views.loc[views["cut_off"] > 0, AREAS] = np.nan
         if self._listing["subject"].notna().any():
             views = views.dropna(subset="subject")
         return views

@@ -5,27 +5,31 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.records.kernels import fast_kernel
-from imgphyto.records.reference import Floats, Rgb
+from imgphyto.records.reference import Flags, Floats, Rgb
 
 RAW_COLOUR = ["raw_red", "raw_green", "raw_blue"]
 COLOUR = ["red", "green", "blue"]
+# Pixels at the frame, beside the reference, and clipped in the file but darker once corrected.
+_SHARES = ["frame_share", "reference_share", "clipped_share"]
 # The hue is kept as a vector until the end, so that means of it are circular.
-MEANS = ["x", "y", *RAW_COLOUR, *COLOUR, "hue_cos", "hue_sin", "saturation", "value"]
+MEANS = ["x", "y", *RAW_COLOUR, *COLOUR, "hue_cos", "hue_sin", "saturation", "value", *_SHARES]
 _COLUMN_TYPES = dict.fromkeys(["class_index", "body", "area_px"], int) | dict.fromkeys(MEANS, float)
 NO_SPECIMENS = pd.DataFrame(columns=list(_COLUMN_TYPES)).astype(_COLUMN_TYPES)
 
 _HUE_STEPS = 3600
 _HUE_ANGLES = 2 * np.pi * np.arange(_HUE_STEPS) / _HUE_STEPS
 _HUE_VECTORS = np.column_stack([np.cos(_HUE_ANGLES), np.sin(_HUE_ANGLES)])
+_CLIPPED, _DARKENED = 253, 240
 _BODY_SIDE = 400
 # Pieces closer than this share of the photo's longer side are parts of one body.
 _BODY_GAP = 0.015
 
 
-def measure_specimens(mask: np.ndarray, stored: Rgb, corrected: Rgb) -> pd.DataFrame:
+def measure_specimens(mask: np.ndarray, stored: Rgb, corrected: Rgb, hidden: Flags) -> pd.DataFrame:
     """A row for each connected region of a class: `class_index`, `body`, `area_px` and `MEANS`.
 
-    Regions that touch or nearly touch, of any class, have the same `body`.
+    Regions that touch or nearly touch, of any class, have the same `body`. The reference covers the
+    `hidden` pixels.
     """
     bodies = _bodies(mask)
     rows = [NO_SPECIMENS.to_numpy()]
@@ -35,7 +39,7 @@ def measure_specimens(mask: np.ndarray, stored: Rgb, corrected: Rgb) -> pd.DataF
         if not width:
             continue
         count, regions = cv2.connectedComponents(pixels[top : top + height, left : left + width])
-        sums, seeds = _totals(regions, count - 1, top, left, stored, corrected, _HUE_VECTORS)
+        sums, seeds = _totals(regions, count - 1, (top, left), stored, corrected, hidden)
         y, x = (seeds * bodies.shape // mask.shape).T
         area = sums[:, :1]
         rows.append(
@@ -56,10 +60,11 @@ def _bodies(mask: np.ndarray) -> np.ndarray:
 
 @fast_kernel
 def _totals(
-    regions: np.ndarray, count: int, top: int, left: int, stored: Rgb, photo: Rgb, hues: Floats
+    regions: np.ndarray, count: int, corner: tuple[int, int], stored: Rgb, photo: Rgb, hidden: Flags
 ) -> tuple[Floats, np.ndarray]:
     """Sum each region's pixels, and keep one of them. One pass, with no HSV copy of the photo."""
-    sums, seeds = np.zeros((count, 13)), np.zeros((count, 2), np.int64)
+    sums, seeds = np.zeros((count, 16)), np.zeros((count, 2), np.int64)
+    (top, left), (height, width) = corner, hidden.shape
     for y in range(top, top + regions.shape[0]):
         for x in range(left, left + regions.shape[1]):
             i = regions[y - top, x - left] - 1
@@ -69,9 +74,16 @@ def _totals(
             sums[i, 0] += 1
             sums[i, 1] += x
             sums[i, 2] += y
+            is_clipped = False
             for channel in range(3):
                 sums[i, 3 + channel] += stored[y, x, channel]
                 sums[i, 6 + channel] += photo[y, x, channel]
+                is_clipped |= stored[y, x, channel] >= _CLIPPED and photo[y, x, channel] < _DARKENED
+            if not (0 < y < height - 1 and 0 < x < width - 1):
+                sums[i, 13] += 1
+            elif hidden[y - 1, x] | hidden[y + 1, x] | hidden[y, x - 1] | hidden[y, x + 1]:
+                sums[i, 14] += 1
+            sums[i, 15] += is_clipped
             red, green, blue = float(photo[y, x, 0]), float(photo[y, x, 1]), float(photo[y, x, 2])
             high = max(red, green, blue)
             chroma = high - min(red, green, blue)
@@ -84,7 +96,7 @@ def _totals(
                 else:
                     sixths = 4 + (red - green) / chroma
                 step = int(sixths * (_HUE_STEPS / 6) + 0.5) % _HUE_STEPS
-                sums[i, 9] += hues[step, 0]
-                sums[i, 10] += hues[step, 1]
+                sums[i, 9] += _HUE_VECTORS[step, 0]
+                sums[i, 10] += _HUE_VECTORS[step, 1]
                 sums[i, 11] += chroma / high
     return sums, seeds

@@ -41,7 +41,7 @@ def test_a_skipped_photo_fails_the_command_after_the_rest(cli, model, series, tm
     finished = cli(
         "photos", "measure", tmp_path / "in", "--model", tmp_path / "model", "-o", tmp_path / "out"
     )
-    assert finished.code == 1 and "a.heic is not a PNG" in finished.err
+    assert finished.code == 1 and "a.heic is in a format" in finished.err
     assert pd.read_csv(tmp_path / "out" / "photos.csv")["photo"].tolist() == ["a.heic", "b.jpg"]
 
 

@@ -6,7 +6,9 @@ from PIL import Image, ImageOps
 
 from imgphyto.io.labels import read_labels
 from imgphyto.io.photo_files import Photo, read_photo
+from imgphyto.photos.examples import labelled_pixels
 from imgphyto.photos.placement import marked_pixels
+from imgphyto.photos.shots import Shot
 from imgphyto.records.errors import InputError
 from imgphyto.records.marks import Frame, Mark, circle, rectangle
 
@@ -65,3 +67,10 @@ def test_labels_made_on_a_resized_copy_are_scaled_but_on_a_crop_refused():
     assert on((160, 120)).tolist() == [[20, 10]]
     with pytest.raises(InputError, match="cropped"):
         on((80, 40))
+
+
+def test_labels_from_a_tool_that_ignored_the_rotation_are_not_half_used():
+    turned = Photo(BLANK.stored, BLANK.srgb, orientation=6)
+    marks = [Mark("a", "b", "point", np.array([[10.0, y]])) for y in (10, 75)]
+    with pytest.raises(InputError, match="fit only the photo as stored"):
+        labelled_pixels(Shot("a", BLANK.stored, marks), turned)

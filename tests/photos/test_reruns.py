@@ -1,5 +1,6 @@
 import os
 import shutil
+import unicodedata
 
 import duckdb
 import pandas as pd
@@ -8,7 +9,8 @@ import pytest
 from imgphyto import photos
 from imgphyto.batch.tally import Tally
 from imgphyto.photos import measuring, resuming
-from imgphyto.records.errors import SkippedWarning
+from imgphyto.photos.run_folder import picture_stems
+from imgphyto.records.errors import InputError, SkippedWarning
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def test_nothing_old_stays_among_new_results(measure, folder, labels, tmp_path):
     assert done.parts == Tally(done=3, failed=1, set_aside=1)
     assert sorted(path.stem for path in run.glob("masks/*.png")) == ["week2", "week3", "week4"]
     assert len(pd.read_parquet(run / "images")) == 3
-    assert (run / "earlier/masks/week0.png").exists()
+    assert len(list(run.glob("earlier/*/masks/week0.png"))) == 1
 
 
 def test_correcting_again_does_nothing(series, model, tmp_path):
@@ -69,3 +71,34 @@ def test_a_photo_that_kills_workers_keeps_its_row(measure, series, tmp_path, mon
     with pytest.warns(SkippedWarning, match="week3.jpg was passed over"):
         done = measure(series, tmp_path)
     assert done.photos["flags"].tolist() == ["", "", "", "skipped", ""]
+
+
+@pytest.mark.parametrize("name", ["masks/week0.png", "subjects.csv", "groups.csv", "report.html"])
+def test_a_users_own_file_is_not_replaced(name, measure, series, tmp_path):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("a week's work")
+    with pytest.raises(InputError, match="has its own"):
+        measure(series, tmp_path)
+    assert (tmp_path / name).read_text() == "a week's work"
+
+
+def test_correcting_does_not_replace_a_users_own_corrections(series, model, tmp_path):
+    shutil.copytree(series, tmp_path / "corrected")
+    with pytest.raises(InputError, match="has its own corrected"):
+        photos.correct(series, tmp_path, model=model)
+
+
+def test_a_mask_mended_by_hand_outlives_later_runs(measure, folder, tmp_path):
+    photo, run = folder / "week0.jpg", tmp_path / "run"
+    measure(photo, run, report=False)
+    (run / "masks/week0.png").write_bytes(b"mended")
+    for seconds in (1, 2):
+        os.utime(photo, (seconds, seconds))
+        assert measure(photo, run, report=False).parts == Tally(done=1)
+    assert b"mended" in [path.read_bytes() for path in run.glob("earlier/*/masks/week0.png")]
+
+
+def test_no_two_photos_share_a_picture_on_any_disk():
+    names = ["a.jpg", "A.jpg", "a.png", "a.jpg.png", "\xe9.jpg", "e\u0301.jpg"]
+    stems = picture_stems(names).values()
+    assert len({unicodedata.normalize("NFC", stem.lower()) for stem in stems}) == len(names)

@@ -163,3 +163,12 @@ def test_correction_alone_brings_photos_to_one_light(tmp_path):
 def test_a_stored_paper_model_still_loads_and_measures(fixtures):
     stored = photos.PhotoModel.load(fixtures / "models" / "photos-paper.model")
     assert 0.5 * 6400 < areas(stored)["live"] < 1.05 * 6400
+
+
+def test_a_subject_that_runs_under_the_reference_has_no_size():
+    photo = scene()
+    photo[10:90, 60:140], photo[90:170, 220:300] = GREY, LIVE
+    listed = pd.DataFrame({"photo": ["a"], "subject": "1"})
+    done = photos.measure({"a": photo}, train(positive="live"), metadata=listed, workers=1)
+    assert done.photos["flags"][0] == "cut_off"
+    assert done.subjects[["area_px", "red"]].isna().values.tolist() == [[True, False]]

@@ -9,7 +9,7 @@ def test_measures_agree_with_scikit_image():
     stored, photo = np.random.default_rng(0).integers(0, 256, (2, 60, 90, 3), np.uint8)
     mask = np.zeros((60, 90), np.uint8)
     mask[10:30, 40:70] = 1
-    row = measure_specimens(mask, stored, photo).iloc[0]
+    row = measure_specimens(mask, stored, photo, mask > 1).iloc[0]
     hue, saturation, value = rgb2hsv(photo)[mask == 1].T
     turn = np.exp(2j * np.pi * hue).mean()
     assert row[["area_px", "x", "y"]].tolist() == [600, 54.5, 19.5]
@@ -24,6 +24,6 @@ def test_pieces_that_nearly_touch_are_one_body():
     mask[100:200, 100:200] = mask[100:200, 206:300] = mask[899, 1200] = 1
     mask[200:250, 100:200] = 3
     photo = np.zeros((*mask.shape, 3), np.uint8)
-    table = measure_specimens(mask, photo, photo)
+    table = measure_specimens(mask, photo, photo, mask > 3)
     assert table["class_index"].tolist() == [1, 1, 1, 3]
     assert table["body"].tolist() == [1, 1, 2, 1]

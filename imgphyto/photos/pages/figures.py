@@ -11,6 +11,7 @@ from imgphyto.io.photo_files import Photos, list_photos
 from imgphyto.io.tables import find_column
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.photos.classes import Names, as_names
+from imgphyto.photos.metadata import grouping_columns
 from imgphyto.photos.names import match_names
 from imgphyto.photos.pages.pictures import RunPictures, run_table, spread
 from imgphyto.photos.pages.timelines import cut_out, subject_views, time_column
@@ -66,7 +67,10 @@ def plot_trends(
     groups, time = _groups(table, as_names(by)), time_column(table)
     time = time if time and table[time].nunique() > 1 else None
     rows = table[chosen].astype(float).assign(group=groups, time=table[time] if time else np.nan)
-    rows["line"] = table["subject"].fillna(groups) if time else range(len(table))
+    rows["line"] = range(len(table))
+    if time:
+        alike = table["subject"].isna().all() and grouping_columns(table, time, [])
+        rows["line"] = table.groupby([groups, *(alike or ["subject"])], dropna=False).ngroup()
     rows["hue_deg"] = _unwrapped(table["hue_deg"].astype(float))
     labels = {name: _LABELS[name] for name in chosen}
     return trends_figure(rows, labels, time and time.capitalize(), str(groups.name))

@@ -20,6 +20,11 @@ _ADVICE = {
     "reference_partial": "Some patches are hidden or glared. The others were used.",
     "background_lost": "The series' plain background is missing or has another colour.",
     "size_differs": "The photo has another pixel size, and was taken to show the same field.",
+    "scale_unknown": "The photo has other proportions and no reference, so its scale is unknown.",
+    "overexposed": "Most of a subject is clipped. Its corrected colour is left out.",
+    "cut_off": "A subject touches the frame or the reference. Its size is left out. "
+    "For a quadrat, choose --order whole-photo.",
+    "mixed_up": "Sizes before and after show subjects swapped or touching. Check the list.",
     "count_differs": "Specimens and listed subjects differ in number. Check the list and the mask.",
     "order_unclear": "The subjects do not lie in the stated order. Choose another --order.",
     "nothing_found": "No pixel has a measured class. If that is wrong, label some.",
