@@ -1,5 +1,7 @@
 """The command line. Jobs are imported inside their commands, so `--help` answers at once."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -43,6 +45,10 @@ def demo(
 
 
 def main() -> None:
+    # Searching the libraries' objects for garbage, as they load and again on leaving, would take
+    # over a third of a short command's time.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A class name that the terminal cannot show must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
