@@ -95,19 +95,26 @@ def evaluate(
     """Score a model on labelled spectra."""
     scores = fluorescence.evaluate(inputs, model, label=label, metadata=metadata, report=report)
     if json:
-        print_json(scores.to_dict() | {"skipped": len(scores.skipped)})
+        print_json(
+            scores.to_dict() | {"skipped": len(scores.skipped), "unclassified": scores.unclassified}
+        )
     else:
         print_evaluation(scores)
+    for note in scores.notes:
+        warn(note)
     exit_if_skipped(scores.skipped)
 
 
 def classify(
     inputs: Inputs, model: Model, output: TableOutput, workers: Threads = None, report: Page = None
 ) -> None:
-    """Give each spectrum its class."""
+    """Give each spectrum its class, unless it is like none in training."""
     table = fluorescence.classify(inputs, model, output=output, report=report)
-    print(f"Classified {table['class'].count():,} spectra; wrote {output}")
+    flags = table["flag"].value_counts().drop("", errors="ignore")
+    print(f"Classified {table['class'].count() - flags.sum():,} spectra; wrote {output}")
     print_table("Classes", table["class"].value_counts().reset_index())
+    if len(flags):
+        print_table("Unclassified, as unlike any in training", flags.reset_index())
     exit_if_skipped(table.attrs["skipped"])
 
 

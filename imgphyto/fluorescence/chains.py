@@ -2,13 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import is_classifier
-from sklearn.utils.validation import has_fit_parameter
 
 from imgphyto.learn.gcs import GCSClassifier
 from imgphyto.learn.neighbours import NearestNeighbours
@@ -16,7 +13,7 @@ from imgphyto.learn.psvm import PSVMClassifier
 from imgphyto.learn.som import SOMClassifier
 from imgphyto.learn.svm import RbfSvm
 from imgphyto.records.errors import InputError
-from imgphyto.records.spectra import Bands, Floats
+from imgphyto.records.spectra import Bands
 from imgphyto.spectral.band_selection import GeneticBands
 from imgphyto.spectral.denoise import MovingAverage, SavitzkyGolay, WaveletDenoiser
 from imgphyto.spectral.normalise import SNV, GrowingSpectra, MinMax, ScaleBased, UnitLength
@@ -79,39 +76,16 @@ def build_chain(chain: str, bands: Bands, *, seed: int = 0) -> list[Any]:
     return steps
 
 
-def fit_chain(
-    chain: str, bands: Bands, values: Floats, labels: NDArray, groups: NDArray, *, seed: int
-) -> list[Any]:
-    *steps, classifier = build_chain(chain, bands, seed=seed)
-    features = fit_features(steps, values, labels, groups)
-    return [*steps, classifier.fit(features, labels, **_groups_for(classifier, groups))]
-
-
-def vote(chains: Sequence[Sequence[Any]], values: Floats) -> tuple[NDArray, Floats]:
-    """Return each spectrum's class and its mean probability. A P-SVM has none to give."""
-    if not hasattr(chains[0][-1], "predict_proba"):
-        *steps, classifier = chains[0]
-        return classifier.predict(apply_features(steps, values)), np.full(len(values), np.nan)
-    each = [last.predict_proba(apply_features(steps, values)) for *steps, last in chains]
-    mean = np.mean(each, axis=0)
-    return chains[0][-1].classes_[mean.argmax(axis=1)], mean.max(axis=1)
-
-
-def fit_features(steps: Sequence[Any], values: Floats, labels: NDArray, groups: NDArray) -> Floats:
-    """Fit the steps before a classifier, and return what they make of `values`."""
-    for step in steps:
-        values = step.fit_transform(values, labels, **_groups_for(step, groups))
-    return values
-
-
-def apply_features(steps: Sequence[Any], values: Floats) -> Floats:
-    for step in steps:
-        values = step.transform(values)
-    return values
-
-
-def _groups_for(step: Any, groups: NDArray) -> dict[str, NDArray]:
-    return {"groups": groups} if has_fit_parameter(step, "groups") and len(set(groups)) > 1 else {}
+def build_chains(chains: Iterable[str], bands: Bands, *, seed: int) -> dict[str, list[Any]]:
+    """Build several chains. Those that begin alike share their first steps."""
+    shared: dict[tuple[str, ...], Any] = {}
+    return {
+        chain: [
+            shared.setdefault(tuple(chain.split(",")[: place + 1]), step)
+            for place, step in enumerate(build_chain(chain, bands, seed=seed))
+        ]
+        for chain in chains
+    }
 
 
 def _build_step(word: str, chain: str) -> Any:

@@ -8,13 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn import config_context
 
 from imgphyto.batch.runner import run
-from imgphyto.fluorescence.chains import apply_features, build_chain, fit_chain, fit_features, vote
+from imgphyto.fluorescence.chains import build_chains
+from imgphyto.fluorescence.voting import (
+    apply_features,
+    fit_chains,
+    fit_features,
+    fold_numbers,
+    vote,
+)
 from imgphyto.learn.evaluation import Evaluation
-from imgphyto.learn.folds import grouped_folds
 from imgphyto.learn.svm import RbfSvm, fit_machines
 from imgphyto.records.spectra import Bands, Floats, Spectra
+from imgphyto.spectral.step import Step
 
 FOLDS = 5
 # An SVM's time grows faster than its data, so chains are compared on a sample of a larger set.
@@ -55,15 +63,12 @@ def choose_chains(
     Fold i is predicted by the chains that do best on the other folds with fold i unseen. A fit
     that leaves out folds i and j serves both i's choice and j's, which halves the work.
     """
-    for chain in chains:
-        build_chain(chain, spectra.bands)
-    rows = _sample(labels, MOST_COMPARED if len(chains) > 1 else len(labels), seed)
+    build_chains(chains, spectra.bands, seed=seed)  # To refuse a mistaken one at once.
+    rows = sample_rows(labels, MOST_COMPARED if len(chains) > 1 else len(labels), seed)
     if len(chains) * len(rows) * (len(rows) + len(spectra.bands)) < _WORTH_WORKERS:
         workers = 1
     classes, codes = np.unique(labels[rows], return_inverse=True)
-    folds = np.empty(len(rows), np.intp)
-    for number, (_, test) in enumerate(grouped_folds(codes, groups[rows], folds=FOLDS, seed=seed)):
-        folds[test] = number
+    folds = fold_numbers(codes, groups[rows], FOLDS, seed)
     numbers = range(folds.max() + 1)
     left_out = [(number, number) for number in numbers]
     if len(chains) > 1 and len(numbers) > 2:
@@ -104,17 +109,17 @@ def _leaders(accuracy: Floats, count: int, most: int) -> NDArray[np.intp]:
     return order[accuracy[order] >= best - np.sqrt(best * (1 - best) / count)]
 
 
+@config_context(skip_parameter_validation=True)
 def _test_fold(trial: _Trial, pick: tuple[int, list[str]]) -> NDArray[np.intp]:
     """Train as `train` finally does, but without one fold, and classify that fold."""
     unseen = trial.folds == pick[0]
     known = trial.values[~unseen], trial.labels[~unseen], trial.groups[~unseen]
     if np.ptp(known[1]) == 0:
         return np.full(unseen.sum(), known[1][0])
-    fitted = [fit_chain(chain, trial.bands, *known, seed=trial.seed) for chain in pick[1]]
-    return vote(fitted, trial.values[unseen])[0]
+    return vote(fit_chains(pick[1], trial.bands, *known, trial.seed), trial.values[unseen])[0]
 
 
-def _sample(labels: NDArray[np.str_], most: int, seed: int) -> NDArray[np.intp]:
+def sample_rows(labels: NDArray[np.str_], most: int, seed: int) -> NDArray[np.intp]:
     """Draw about `most` rows in the classes' proportions, with every class among them."""
     shuffled = pd.Series(labels).sample(frac=1, random_state=seed)
     classes = shuffled.groupby(shuffled)
@@ -122,23 +127,28 @@ def _sample(labels: NDArray[np.str_], most: int, seed: int) -> NDArray[np.intp]:
     return np.sort(shuffled.index[classes.cumcount() < quota])
 
 
+@config_context(skip_parameter_validation=True)
 def _predict(trial: _Trial, chains: list[str]) -> NDArray[np.intp]:
     """Return, for each chain and fold, every spectrum's class with that fold and its own unseen.
 
     The chains differ only in their classifier, so their features are made once.
     """
     predicted = np.full((len(chains), trial.folds.max() + 1, len(trial.folds)), -1)
-    built = [build_chain(chain, trial.bands, seed=trial.seed) for chain in chains]
+    built = build_chains(chains, trial.bands, seed=trial.seed)
+    values, words, steps = trial.values, chains[0].split(","), built[chains[0]]
+    while isinstance(steps[0], Step) and not steps[0].learns:  # These are the same in every fold.
+        values, words, steps = steps[0].fit_transform(values), words[1:], steps[1:]
+    rest = {",".join(words): steps}
     for first, second in trial.left_out:
         unseen = np.isin(trial.folds, (first, second))
         other_fold = np.where(trial.folds[unseen] == first, second, first)
-        labels, steps = trial.labels[~unseen], built[0][:-1]
+        labels = trial.labels[~unseen]
         if np.ptp(labels) == 0:
             predicted[:, other_fold, unseen] = labels[0]
             continue
-        known = fit_features(steps, trial.values[~unseen], labels, trial.groups[~unseen])
-        asked = apply_features(steps, trial.values[unseen])
-        for own, (*_, classifier) in zip(predicted, built, strict=True):
+        _, known = next(fit_features(rest, values[~unseen], labels, trial.groups[~unseen]))
+        _, asked = next(apply_features(rest, values[unseen]))
+        for own, (*_, classifier) in zip(predicted, built.values(), strict=True):
             own[other_fold, unseen] = _quick_guess(classifier, known, labels, asked)
     return predicted
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from imgphyto.fluorescence.chains import vote
 from imgphyto.fluorescence.destination import Destination
 from imgphyto.fluorescence.loading import (
     Sources,
@@ -19,6 +18,7 @@ from imgphyto.fluorescence.loading import (
 )
 from imgphyto.fluorescence.model import SpectraModel, load_model
 from imgphyto.fluorescence.screening import as_skipped, screen
+from imgphyto.fluorescence.voting import vote
 from imgphyto.io.tables import Table
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.records.errors import InputError, Skipped
@@ -29,20 +29,34 @@ from imgphyto.spectral.resampling import reachable
 # A model may lack this share of its bands at the ends of an instrument's range.
 _MOST_UNREACHED = 0.03
 # Spectra go through the chains in pieces of this many readings, so that memory stays flat.
-_READINGS_AT_ONCE = 1 << 20
+_READINGS_AT_ONCE = 1 << 18
+UNCLASSIFIED = "unclassified"
 
 
 @dataclass(frozen=True)
 class SpectraEvaluation(Evaluation, Summarised):
-    """The scores, and the spectra that had no label or could not be classified."""
+    """The scores of every spectrum's best class, and how many `classify` leaves `unclassified`.
+
+    `skipped` lists the spectra that had no label or could not be used.
+    """
 
     TITLE = "Evaluation on labelled spectra"
 
     skipped: list[Skipped] = field(default_factory=list)
+    unclassified: int = 0
 
     def overview(self) -> list:
         facts = {"Spectra": self.confusion.sum(), "Accuracy": self.accuracy, "Kappa": self.kappa}
-        return [facts, *remarks((), self.skipped), self.per_class]
+        return [facts, *remarks(self.notes, self.skipped), self.per_class]
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.unclassified:
+            return []
+        return [
+            f"Spectra unlike any in training: {self.unclassified:,}. They are scored by their best "
+            f"class, but `classify` leaves them {UNCLASSIFIED}."
+        ]
 
 
 def classify(
@@ -52,10 +66,11 @@ def classify(
     output: str | Path | None = None,
     report: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Return sample, class and probability, then the spectra's own metadata.
+    """Return sample, class, probability, best_class and flag, then the spectra's own metadata.
 
-    A spectrum that is flat or mostly gaps keeps its row, with no class. `attrs["skipped"]` lists
-    those, and the files that could not be read.
+    A spectrum unlike any in training is `unclassified`, and its flag says why. One that is flat
+    or mostly gaps keeps its row, with no class. `attrs["skipped"]` lists those, and
+    the files that could not be read.
     """
     sources = list_sources(spectra)
     destination = Destination(output, report, model, *sources)
@@ -95,8 +110,9 @@ def evaluate(
     scored = truth.notna() & answered
     if not scored.any():
         raise InputError(f"No spectrum can be scored. {skipped[-1].reason}")
-    scores = Evaluation.from_labels(truth[scored], answers["class"][scored])
-    result = SpectraEvaluation(scores.classes, scores.confusion, skipped)
+    scores = Evaluation.from_labels(truth[scored], answers["best_class"][scored])
+    flagged = int((answers["flag"][scored] != "").sum())
+    result = SpectraEvaluation(scores.classes, scores.confusion, skipped, flagged)
     if page:
         from imgphyto.fluorescence import pages
 
@@ -119,9 +135,19 @@ def _predict(
     runs, skipped = load_runs(sources, text=[label], bands=model.bands)
     spectra, faults = screen(combine(each_run(prepare, runs, skipped), skipped, model.bands))
     classes, probability = np.full(len(spectra), None, object), np.full(len(spectra), np.nan)
+    flags = np.full(len(spectra), "", object)
     usable, step = np.flatnonzero(faults == ""), max(_READINGS_AT_ONCE // len(model.bands), 64)
     for start in range(0, len(usable), step):
         rows = usable[start : start + step]
-        classes[rows], probability[rows] = vote(list(model.chains.values()), spectra.values[rows])
-    answers = {"sample": spectra.metadata["sample"], "class": classes, "probability": probability}
+        values = spectra.values[rows]
+        classes[rows], probability[rows] = vote(model.chains, values)
+        if model.familiarity:
+            flags[rows] = model.familiarity.flags(values)
+    answers = {
+        "sample": spectra.metadata["sample"],
+        "class": np.where(flags == "", classes, UNCLASSIFIED),
+        "probability": np.where(flags == "", probability, np.nan),
+        "best_class": classes,
+        "flag": flags,
+    }
     return spectra, pd.DataFrame(answers), skipped + as_skipped(spectra, faults)

@@ -17,6 +17,7 @@ from imgphyto.fluorescence.loading import (
     with_distinct_samples,
 )
 from imgphyto.io.spectra_exports import INFERRED
+from imgphyto.records.spectra import tidy_table
 
 
 def convert(
@@ -45,9 +46,7 @@ def convert(
         table = spectra.wide()
         table = table if with_metadata else table.drop(columns=spectra.metadata.columns[1:])
     else:
-        table = pd.concat(
-            [run.tidy(with_metadata=with_metadata) for run in runs], ignore_index=True
-        )
+        table = tidy_table(runs, with_metadata=with_metadata)
     inferred = [run for run in runs if INFERRED in run.settings]
     notes = [f"{run.source}: {INFERRED}, {run.settings[INFERRED]}." for run in inferred]
     destination.write(table, skipped, blank=water and water.source, cleaning=cleaning, notes=notes)

@@ -1,21 +1,26 @@
 """The figures of spectra, and of what `compare`, `unmix` and `noise` return."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from imgphyto.fluorescence.library import Comparison
 from imgphyto.fluorescence.loading import Sources, metadata_column, read_spectra
 from imgphyto.fluorescence.screening import load_screened
-from imgphyto.fluorescence.unmixing import Unmixing
 from imgphyto.io.band_names import number_repeats
 from imgphyto.records.errors import InputError
 from imgphyto.records.spectra import Spectra
 from imgphyto.report import grouping_figures, spectra_figures
 from imgphyto.report.spectra_figures import INTENSITY, MOST_SCANS
 from imgphyto.report.style import PaperFigure
+
+if TYPE_CHECKING:
+    from imgphyto.fluorescence.library import Comparison
+    from imgphyto.fluorescence.unmixing import Unmixing
 
 _MOST_LINES, _MOST_MATRICES, _MOST_HIT_MAPS = 105, 12, 23
 # Up to this many spectra without a label are drawn singly.

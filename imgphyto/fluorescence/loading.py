@@ -131,7 +131,10 @@ def combine(runs: Sequence[Spectra], skipped: list[Skipped], bands: Bands | None
 
 def with_distinct_samples(runs: Sequence[Spectra]) -> list[Spectra]:
     """Number the sample names that repeat, so that a table keyed by sample keeps them apart."""
-    names = iter(number_repeats(name for run in runs for name in run.samples))
+    samples = [name for run in runs for name in run.samples]
+    if len(set(samples)) == len(samples):
+        return list(runs)
+    names = iter(number_repeats(samples))
     return [
         replace(run, metadata=run.metadata.assign(sample=list(islice(names, len(run)))))
         for run in runs

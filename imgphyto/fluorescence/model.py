@@ -15,6 +15,7 @@ from imgphyto.learn.pairwise import PairwiseMachines
 from imgphyto.records.errors import Skipped
 from imgphyto.records.spectra import Bands
 from imgphyto.report.results import Summarised, remarks
+from imgphyto.spectral.familiarity import Familiarity
 
 _KIND = "fluorescence"
 
@@ -23,7 +24,8 @@ _KIND = "fluorescence"
 class SpectraModel(Summarised):
     """`chains` maps each chosen chain to its fitted steps, and `validation` scores the choosing.
 
-    `skipped` lists the spectra that training could not use.
+    `skipped` lists the spectra that training could not use. Without `familiarity`, which the first
+    models lack, every spectrum counts as known.
     """
 
     TITLE = "Classifier of spectra"
@@ -35,6 +37,7 @@ class SpectraModel(Summarised):
     compared: list[dict[str, Any]]
     validation: Evaluation
     skipped: list[Skipped]
+    familiarity: Familiarity | None = None
 
     @property
     def classes(self) -> list[str]:
@@ -81,6 +84,6 @@ def load_model(model: SpectraModel | str | Path) -> SpectraModel:
     """Open a model file. A model that is already open is returned as it is."""
     if isinstance(model, SpectraModel):
         return model
-    parts = [SpectraModel, Bands, Cleaning, Evaluation, Skipped, PairwiseMachines]
+    parts = [SpectraModel, Bands, Cleaning, Evaluation, Skipped, PairwiseMachines, Familiarity]
     steps = [kind.estimator for kind in KINDS.values()]
     return model_store.load_model(model, kind=_KIND, types=[*parts, *steps])

@@ -1,26 +1,31 @@
 """The page of each command that works on spectra."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from imgphyto.fluorescence import figures
-from imgphyto.fluorescence.classifying import SpectraEvaluation
-from imgphyto.fluorescence.library import Comparison
 from imgphyto.fluorescence.loading import combine
-from imgphyto.fluorescence.model import SpectraModel
-from imgphyto.fluorescence.reduction import Components
-from imgphyto.fluorescence.unmixing import Unmixing
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.records.errors import Skipped
 from imgphyto.records.spectra import Spectra
 from imgphyto.report.page import Section, write_page
 from imgphyto.report.results import remarks
 from imgphyto.report.spectra_figures import INTENSITY, MOST_SCANS
+
+if TYPE_CHECKING:
+    from imgphyto.fluorescence.classifying import SpectraEvaluation
+    from imgphyto.fluorescence.library import Comparison
+    from imgphyto.fluorescence.model import SpectraModel
+    from imgphyto.fluorescence.reduction import Components
+    from imgphyto.fluorescence.unmixing import Unmixing
 
 _MOST_GRIDS = 20
 _RANGES = "A line is a median, and its band holds 80% of the spectra."

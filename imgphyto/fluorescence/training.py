@@ -9,20 +9,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from imgphyto.batch.runner import one_thread
-from imgphyto.fluorescence.chains import fit_chain
-from imgphyto.fluorescence.choosing import choose_chains
+from imgphyto.fluorescence.choosing import choose_chains, sample_rows
 from imgphyto.fluorescence.destination import Destination
 from imgphyto.fluorescence.loading import Cleaning, Sources, list_sources
 from imgphyto.fluorescence.model import SpectraModel
 from imgphyto.fluorescence.recipes import candidate_chains
 from imgphyto.fluorescence.screening import load_screened
+from imgphyto.fluorescence.voting import fit_chains, needs_brightness
 from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.tables import Table, refuse_twin_spellings
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Spectra
 from imgphyto.report.results import page_path
+from imgphyto.spectral.familiarity import Familiarity
 
 NOISE_LEVELS = (0.0, 0.01, 0.03, 0.06, 0.1, 0.2)
+# A model keeps the shapes of about this many spectra, to know a strange one by.
+_MOST_SHAPES = 1000
 
 
 def train(
@@ -53,11 +56,12 @@ def train(
     ranking, validation = choose_chains(
         candidates, known, labels, groups, most=most, seed=seed, workers=workers
     )
+    chosen, rows = ranking["chain"][ranking["chosen"]], sample_rows(labels, _MOST_SHAPES, seed)
     with one_thread():
-        fitted = {
-            chain: fit_chain(chain, known.bands, known.values, labels, groups, seed=seed)
-            for chain in ranking["chain"][ranking["chosen"]]
-        }
+        fitted = fit_chains(chosen, known.bands, known.values, labels, groups, seed)
+        familiarity = Familiarity.fit(
+            known.values[rows], known.bands, groups[rows], needs_brightness=needs_brightness(fitted)
+        )
     settings = {"recipe": "custom" if chains else recipe, "label": label, "group": group}
     spread = pd.Series(groups).groupby(labels).nunique()
     model = SpectraModel(
@@ -69,6 +73,7 @@ def train(
         ranking.to_dict("records"),
         validation,
         skipped,
+        familiarity,
     )
     if output is not None:
         model.save(output)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.fluorescence.destination import Destination
-from imgphyto.fluorescence.library import endmembers
+from imgphyto.fluorescence.endmembers import endmembers
 from imgphyto.fluorescence.light import depths_m
 from imgphyto.fluorescence.loading import (
     Cleaning,

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import replace
-from itertools import takewhile, zip_longest
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from imgphyto.io.spectra_cells import cell_numbers
+from imgphyto.io.spectra_cells import row_numbers
 from imgphyto.io.spectra_matrix import matrix_spectra, named_after
 from imgphyto.io.table_cells import text_rows
 from imgphyto.io.table_layout import is_number
@@ -52,10 +52,10 @@ def bare_spectra(rows: list[list[str]], source: str) -> Spectra:
     has_header = len(rows) > 0 and not is_number(rows[0][0])
     if len(rows) < 2 + has_header:
         raise InputError(f"{source} holds no readings. Export it again.")
-    numbers = _numbers(rows[has_header:], source)
+    numbers = row_numbers(rows[has_header:], source)
     wavelengths, readings = numbers[:, 0], numbers[:, 1:]
     if has_header and readings.shape[1] > 1:
-        across = _numbers([rows[0][1:] or [""]], source)[0]
+        across = row_numbers([rows[0][1:] or [""]], source)[0]
         if len(across) != readings.shape[1]:
             raise InputError(f"{source} has rows that do not match its header. Export it again.")
         return matrix_spectra(readings, wavelengths, across, source)
@@ -70,13 +70,6 @@ def bare_spectra(rows: list[list[str]], source: str) -> Spectra:
     if source.endswith("ABS.dat"):  # An Aqualog measures absorbance with its excitation beam.
         return Spectra.from_arrays(readings.T, excitation=wavelengths, **about)
     return Spectra.from_arrays(readings.T, wavelengths, **about)
-
-
-def _numbers(rows: list[list[str]], source: str) -> Floats:
-    columns = dict(enumerate(zip_longest(*rows), start=1))
-    numbers = cell_numbers(pd.DataFrame(columns, dtype=object), source)
-    filled = np.flatnonzero(np.isfinite(numbers).any(axis=0))
-    return numbers[:, : filled.max(initial=0) + 1]
 
 
 def _check_complete(spectra: Spectra, settings: dict[str, str]) -> None:
@@ -94,7 +87,7 @@ def _cary(rows: list[list[str]], source: str) -> list[Spectra]:
     rows = [row for row in rows if any(row)]
     units = next(place for place, row in enumerate(rows) if row[0] == "Wavelength (nm)")
     body = takewhile(lambda row: not row[0] or is_number(row[0]), rows[units + 1 :])
-    numbers = _numbers(list(body) or [[""]], source)
+    numbers = row_numbers(list(body) or [[""]], source)
     titles = rows[units - 1][::2]
     scans: dict[str, list[Floats]] = {}
     for title, along, readings in zip(titles, numbers.T[::2], numbers.T[1::2], strict=False):

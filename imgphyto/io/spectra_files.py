@@ -10,7 +10,7 @@ import pyarrow as pa
 from imgphyto.io.band_names import find_bands, number_repeats
 from imgphyto.io.spectra_exports import bare_spectra, export_spectra
 from imgphyto.io.spectra_tables import table_spectra
-from imgphyto.io.table_cells import Cells, grid_cells, text_cells
+from imgphyto.io.table_cells import Cells, grid_cells, text_cells, text_rows
 from imgphyto.io.table_layout import is_number
 from imgphyto.io.tables import Table, cells_table, read_cells, read_table, read_text, table_name
 from imgphyto.records.spectra import Spectra
@@ -27,15 +27,15 @@ def read_runs(source: Table, *, text: Collection[str] = ()) -> list[Spectra]:
     suffix = Path(source).suffix.lower()
     if suffix == ".parquet":
         return table_spectra(read_table(source, text=text), name)
-    if suffix.startswith(".xls"):
+    if is_excel := suffix.startswith(".xls"):
         cells = grid_cells(read_cells(source), name)
     elif runs := export_spectra(content := read_text(source), name):
         return runs
     else:
         cells = text_cells(content, name)
     if _lacks_header(cells.header):
-        rows = [row for row in read_cells(source) if row and is_number(row[0])]
-        return [bare_spectra(rows, name)]
+        rows = read_cells(source) if is_excel else text_rows(content, name)
+        return [bare_spectra([row for row in rows if row and is_number(row[0])], name)]
     return table_spectra(_as_table(cells, text, name), name)
 
 
@@ -53,8 +53,9 @@ def _as_table(cells: Cells, text: Collection[str], name: str) -> pd.DataFrame:
 def _starts_with_labels(cells: Cells) -> bool:
     """Whether wavelengths run down the first column, from its second row."""
     start = [cell.strip() for cell in cells.columns[0][:3].to_pylist()]
-    across = [named for named in find_bands(cells.header[1:]) if named.is_certain]
-    return _is_grid(start[1:]) and not find_bands(start[:1]) and not across
+    if find_bands(start[:1]) or not _is_grid(start[1:]):
+        return False
+    return not any(named.is_certain for named in find_bands(cells.header[1:]))
 
 
 def _with_names(frame: pd.DataFrame) -> pd.DataFrame:

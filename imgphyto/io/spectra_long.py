@@ -3,10 +3,12 @@
 import re
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from imgphyto.io.spectra_matrix import named_after
 from imgphyto.io.tables import column_key, column_numbers, find_column
 from imgphyto.records.errors import InputError
 from imgphyto.records.spectra import Spectra
@@ -41,6 +43,9 @@ def long_spectra(table: pd.DataFrame, source: str) -> list[Spectra]:
     emission = numbers.get("emission", numbers.get("wavelength", absent))
     if not len(table):
         raise InputError(f"{source} holds no spectra.")
+    if table.shape[1] == len(roles):  # No column is left to part several spectra.
+        one: Any = {"excitation": excitation, "metadata": named_after(source), "source": source}
+        return [Spectra.from_arrays(numbers["intensity"], emission, **one)]
     band = pd.factorize(np.nan_to_num(excitation) + 1j * np.nan_to_num(emission), sort=True)[0]
     about = table.drop(columns=list(roles.values()))
     if names := find_column(about, "sample", source=source, required=False):

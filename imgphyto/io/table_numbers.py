@@ -82,7 +82,7 @@ def _plain_numbers(columns: Columns, separator: str) -> tuple[str, Numbers]:
         found = pc.match_substring_regex(start, pattern).to_numpy(False)
         return found.astype(bool).reshape(is_gap.shape)
 
-    witnesses = names[matches(_DECIMAL_COMMA).any(axis=1)] if separator != "," else []
+    witnesses = names[matches(_DECIMAL_COMMA).any(axis=1)] if separator != "," else names[:0]
     mark = "," if len(witnesses) else "."
     likely = names[(matches(_PLAIN.format(mark)) | is_gap).all(axis=1)]
     numbers = _typed({name: columns[name] for name in likely}, mark)

@@ -1,5 +1,6 @@
 """Spectra and excitation-emission matrices, with their wavelengths and metadata."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from imgphyto.records.errors import InputError
 
 Floats = NDArray[np.float64]
+_TEXT = pd.StringDtype(na_value=np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,11 +124,7 @@ class Spectra:
         about = pd.DataFrame(index=range(len(rows))) if metadata is None else metadata
         if len(about) != len(rows):
             raise InputError(f"{source} has {len(rows)} spectra but {len(about)} metadata rows.")
-        about = about.reset_index(drop=True)
-        numbers = pd.Series(np.arange(1, len(rows) + 1)).astype(str)
-        names = about.pop("sample") if "sample" in about else numbers
-        about.insert(0, "sample", names.astype(str).where(names.notna(), numbers))
-        return cls(*_in_order(rows, bands, source), about, source)
+        return cls(*_in_order(rows, bands, source), _named(about), source)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -157,15 +155,22 @@ class Spectra:
 
     def tidy(self, *, with_metadata: bool = False) -> pd.DataFrame:
         """A row for each sample and band: sample, excitation, emission, intensity."""
-        about = self.metadata if with_metadata else self.metadata[["sample"]]
-        about = about.take(np.repeat(np.arange(len(self)), len(self.bands))).reset_index(drop=True)
-        readings = {
-            "sample": about["sample"],
-            "excitation": np.tile(self.bands.excitation, len(self)),
-            "emission": np.tile(self.bands.emission, len(self)),
-            "intensity": self.values.ravel(),
-        }
-        return beside_metadata(pd.DataFrame(readings), about)
+        return tidy_table([self], with_metadata=with_metadata)
+
+
+def tidy_table(runs: Sequence[Spectra], *, with_metadata: bool = False) -> pd.DataFrame:
+    """`Spectra.tidy` of several runs, which may lie on different bands."""
+    about = pd.concat([run.metadata if with_metadata else run.metadata["sample"] for run in runs])
+    widths = np.repeat([len(run.bands) for run in runs], [len(run) for run in runs])
+    about = pd.DataFrame(about).take(np.repeat(np.arange(len(about)), widths))
+    about = about.reset_index(drop=True)
+    readings = {
+        "sample": about["sample"],
+        "excitation": np.concatenate([np.tile(run.bands.excitation, len(run)) for run in runs]),
+        "emission": np.concatenate([np.tile(run.bands.emission, len(run)) for run in runs]),
+        "intensity": np.concatenate([run.values.ravel() for run in runs]),
+    }
+    return beside_metadata(pd.DataFrame(readings, copy=False), about)
 
 
 def beside_metadata(results: pd.DataFrame, metadata: pd.DataFrame) -> pd.DataFrame:
@@ -177,6 +182,17 @@ def beside_metadata(results: pd.DataFrame, metadata: pd.DataFrame) -> pd.DataFra
 
 def scan_slices(starts: tuple[int, ...], band_count: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise((0, *starts, band_count))]
+
+
+def _named(metadata: pd.DataFrame) -> pd.DataFrame:
+    """Put `sample` first, as text, with a row's number where it has no name."""
+    about = metadata.reset_index(drop=True)
+    names = about["sample"] if "sample" in about else pd.Series(None, about.index, str)
+    if names.dtype != _TEXT or names.hasnans or about.columns[0] != "sample":
+        about = about.drop(columns="sample", errors="ignore")
+        numbers = pd.Series(np.arange(1, len(about) + 1)).astype(str)
+        about.insert(0, "sample", names.astype(str).where(names.notna(), numbers))
+    return about
 
 
 def _span(axis: Floats) -> str:

@@ -1,13 +1,16 @@
 """Spectra moved onto other wavelengths, and gaps filled."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from imgphyto.records.errors import InputError
 from imgphyto.records.spectra import Bands, Floats, Spectra
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Pigment bands are about this wide, so what lies between bands further apart is unknown.
 WIDEST_STEP_NM = 25.0
@@ -79,8 +82,10 @@ def fill_gaps(spectra: Spectra) -> Spectra:
     return replace(spectra, values=values)
 
 
-def _weights(source: Bands, target: Bands) -> sparse.csr_array:
+def _weights(source: Bands, target: Bands) -> "csr_array":
     """The matrix that interpolates along the source's scans, then between them."""
+    from scipy.sparse import csr_array
+
     scans = source.scans
     if source.has_both and target.has_both:
         by_excitation = source.scans_excitation
@@ -91,7 +96,7 @@ def _weights(source: Bands, target: Bands) -> sparse.csr_array:
         along = target.along
         scan, scan_weight = np.zeros((2, len(target)), np.intp), np.full((2, len(target)), 0.5)
     else:
-        return sparse.csr_array((len(target), len(source)))
+        return csr_array((len(target), len(source)))
     columns, weights = np.zeros((2, *scan.shape), np.intp), np.zeros((2, *scan.shape))
     for number, part in enumerate(scans):
         sides, bands = np.nonzero(scan == number)
@@ -100,7 +105,7 @@ def _weights(source: Bands, target: Bands) -> sparse.csr_array:
         weights[:, sides, bands] = weight * scan_weight[sides, bands]
     used = np.isfinite(weights).all(axis=(0, 1)) & (weights > 0)
     entries = (weights[used], (np.nonzero(used)[2], columns[used]))
-    return sparse.csr_array(entries, shape=(len(target), len(source)))
+    return csr_array(entries, shape=(len(target), len(source)))
 
 
 def _may_be_one_axis(first: Bands, second: Bands) -> bool:

@@ -27,6 +27,11 @@ class Step(TransformerMixin, BaseEstimator):
         self._learn(spectra)
         return self._apply(spectra)
 
+    @property
+    def learns(self) -> bool:
+        """Whether what it makes of a spectrum depends on the spectra that it was fitted to."""
+        return type(self)._learn is not Step._learn
+
     def _learn(self, spectra: Floats) -> None:
         """Most steps treat each spectrum alone, and have nothing to learn."""
 

@@ -195,3 +195,35 @@ def test_a_sheet_of_labels_may_lie_among_the_spectra(model, tmp_path):
     NEW.wide().drop(columns="species").to_csv(tmp_path / "spectra.csv", index=False)
     NEW.metadata.to_csv(tmp_path / "sheet.csv", index=False)
     assert not fluorescence.evaluate(tmp_path, model, metadata=tmp_path / "sheet.csv").skipped
+
+
+def test_a_spectrum_like_none_in_training_gets_no_class(cli, tmp_path):
+    is_cyanobacterium = KNOWN.metadata["species"] == "cyanobacterium"
+    fluorescence.train(
+        KNOWN[~is_cyanobacterium.to_numpy()], recipe="paper", output=tmp_path / "m", **OPTIONS
+    )
+    diatom, stranger = NEW.values[3], NEW.values[-1]
+    blank = np.random.default_rng(0).normal(5, 0.1, len(diatom))
+    values = [diatom, diatom / 1000, stranger, blank, diatom.clip(max=0.7 * diatom.max())]
+    Spectra.from_arrays(values, NEW.bands.emission).wide().to_csv(tmp_path / "new.csv", index=False)
+    options = ["--model", tmp_path / "m", "-o", tmp_path / "out.csv"]
+    done = cli("fluorescence", "classify", tmp_path / "new.csv", *options)
+    assert done.code == 0 and "Classified 2 spectra" in done.out
+    table = pd.read_csv(tmp_path / "out.csv")
+    assert table["class"].tolist() == ["diatom"] * 2 + ["unclassified"] * 3
+    assert table["flag"][2:].tolist() == ["unfamiliar", "unfamiliar", "saturated"]
+    assert table["probability"][2:].isna().all() and table["best_class"].notna().all()
+    scores = fluorescence.evaluate(NEW, tmp_path / "m")
+    assert scores.unclassified == 8 and "unclassified" not in scores.classes
+
+
+def test_brightness_counts_only_if_a_chain_uses_it():
+    trained = fluorescence.train(KNOWN, chains=["scale,knn"], **OPTIONS)
+    table = fluorescence.classify(NEW.values[3] * np.array([[1], [1e-3], [1e3]]), trained)
+    assert table["flag"].tolist() == ["", "too dim", "too bright"]
+
+
+def test_a_peak_flattened_by_rounding_is_not_saturated(model):
+    counts = np.round(6 * NEW.values / NEW.values.max(axis=1, keepdims=True))
+    assert (counts == 6).sum(axis=1).max() > 3
+    assert "saturated" not in fluorescence.classify(counts, model)["flag"].tolist()

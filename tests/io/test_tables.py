@@ -55,10 +55,28 @@ def test_every_spelling_gives_the_clean_table(spelling):
         "Größe,Probe\n1,Müller\n",
         "area µm²,chl ±\n1,2\n",
         "name,x\nJosé,1\n",
+        "x\né\nab\n",
     ],
 )
 def test_western_text_is_decoded(text, encoding):
     assert read_text(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_at_the_end_of_a_large_file_is_decoded(encoding):
+    text = "site,n\n" + "bay,1\n" * 100_000 + "Sète,2\n"
+    assert read_text(text.encode(encoding)).endswith("Sète,2\n")
+
+
+@pytest.mark.parametrize("marks", [",.", ";,", "\t,", "\t."])
+def test_each_column_of_a_wide_table_keeps_its_own_type(marks):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 300)).round(4)).add_prefix("b")
+    table = table.assign(b7=np.arange(80), b8=4.0, b150=["1"] * 79 + ["<1"], b151="bay")
+    table.loc[70, "b20"] = np.nan
+    text = "By lab\n" * 30 + table.to_csv(index=False, sep=marks[0], decimal=marks[1], na_rep="-")
+    read = read_table(text.encode())
+    assert_frame_equal(read, table)
+    read.loc[0, "b0"] = 1  # Arrow's own buffers would be read-only.
 
 
 def test_shift_jis_is_decoded():
