@@ -38,7 +38,8 @@ def fit_kernel_classifier(
         weights, scores = solve_exactly(squared_distances(values, values), codes, folds, ridge)
         weights = weights[centres]
     else:
-        weights, scores = _solve_on_centres(values, centres, codes, folds, ridge)
+        tests, importance = [test for _, test in folds], _importance(codes)
+        weights, scores = solve_on_centres(values, values[centres], codes, tests, ridge, importance)
     known = class_was_seen(codes, folds)
     gains, _ = fit_gains(scores[known], codes[known])
     cues = []
@@ -92,25 +93,34 @@ def balanced_sample(codes: Codes, most: int) -> NDArray[np.intp]:
     return by_class[np.sort(order[:most])]
 
 
-def _solve_on_centres(
-    values: Floats, centres: NDArray[np.intp], codes: Codes, folds: list[Fold], ridge: float
+def solve_on_centres(
+    values: Floats,
+    centres: Floats,
+    codes: Codes,
+    folds: list[NDArray[np.intp]],
+    ridge: float,
+    importance: Floats,
 ) -> tuple[Floats, Floats]:
-    """Nystroem's approximation: every row is fitted, and only the centres get weights."""
-    landmarks, classes = values[centres], codes.max() + 1
-    among = np.exp(-squared_distances(landmarks, landmarks))
+    """Nystroem's approximation: every row is fitted, and only the centres get weights.
+
+    Return the weights, and each row's scores from a fit without the rows of its fold. The
+    arithmetic has the precision of `centres`.
+    """
+    classes, root_importance = codes.max() + 1, np.sqrt(importance)[:, None]
+
+    def kernel(rows: Floats) -> Floats:
+        return np.exp(-squared_distances(rows, centres))
+
+    among = kernel(centres)
     among.flat[:: len(among) + 1] += 1e-3
-    whiten, root_importance = _inverse_root(among), np.sqrt(_importance(codes))[:, None]
-
-    def basis(rows: NDArray[np.intp]) -> Floats:
-        # Whitened, the normal equations are well enough conditioned for single precision.
-        kernel = np.exp(-squared_distances(values[rows], landmarks))
-        return linalg.blas.strmm(1, whiten, kernel.T, lower=True, overwrite_b=True).T
-
-    grams = np.zeros((len(folds), len(centres), len(centres)), np.float32)
-    sums = np.zeros((len(folds), len(centres), classes), np.float32)
-    for fold, (_, test) in enumerate(folds):
+    whiten, times_triangle = _inverse_root(among), linalg.get_blas_funcs("trmm", (among,))
+    grams = np.zeros((len(folds), *among.shape), among.dtype)
+    sums = np.zeros((len(folds), len(centres), classes), among.dtype)
+    for fold, test in enumerate(folds):
         for rows in in_pieces(test, _ROWS_AT_ONCE):
-            weighted = basis(rows) * root_importance[rows]
+            # Whitened, the normal equations are well enough conditioned for single precision.
+            basis = times_triangle(1, whiten, kernel(values[rows]).T, lower=True, overwrite_b=True)
+            weighted = basis.T * root_importance[rows]
             grams[fold] += weighted.T @ weighted
             sums[fold] += weighted.T @ (_one_hot(codes[rows], classes) * root_importance[rows])
     gram, total = grams.sum(0), sums.sum(0)
@@ -120,10 +130,10 @@ def _solve_on_centres(
         return whiten.T @ linalg.cho_solve(linalg.cho_factor(gram), total)
 
     scores = np.empty((len(codes), classes), np.float32)
-    for fold, (_, test) in enumerate(folds):
+    for fold, test in enumerate(folds):
         weights = solve(gram - grams[fold], total - sums[fold])
         for rows in in_pieces(test, _ROWS_AT_ONCE):
-            scores[rows] = np.exp(-squared_distances(values[rows], landmarks)) @ weights
+            scores[rows] = kernel(values[rows]) @ weights
     return solve(gram, total), scores
 
 

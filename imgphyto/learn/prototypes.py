@@ -2,12 +2,13 @@
 
 from typing import Self
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from imgphyto.records.kernels import fast_kernel
 
 Floats = NDArray[np.float64]
 
@@ -94,7 +95,7 @@ def shuffled_passes(count: int, steps: int, random: np.random.RandomState) -> ND
     return shuffler.permuted(passes, axis=1).ravel()[:steps]
 
 
-@numba.njit(cache=True, fastmath=True)
+@fast_kernel
 def compete(prototypes: Floats, vectors: Floats, pulls: Floats) -> tuple[NDArray[np.intp], Floats]:
     """Show each vector in turn, and move prototype j towards it by `pulls[winner, j]`.
 
@@ -111,7 +112,7 @@ def compete(prototypes: Floats, vectors: Floats, pulls: Floats) -> tuple[NDArray
     return winners, errors
 
 
-@numba.njit(cache=True, fastmath=True)
+@fast_kernel
 def best_matches(vectors: Floats, prototypes: Floats) -> tuple[NDArray[np.intp], Floats]:
     """Return each vector's nearest prototype and squared distance, with no distance matrix."""
     winners, errors = np.empty(len(vectors), np.intp), np.empty(len(vectors))
@@ -120,7 +121,7 @@ def best_matches(vectors: Floats, prototypes: Floats) -> tuple[NDArray[np.intp],
     return winners, errors
 
 
-@numba.njit(cache=True, fastmath=True, inline="always")
+@fast_kernel
 def squared_distance(vectors: Floats, row: int, prototypes: Floats, node: int) -> float:
     total = 0.0
     for axis in range(vectors.shape[1]):
@@ -128,7 +129,7 @@ def squared_distance(vectors: Floats, row: int, prototypes: Floats, node: int) -
     return total
 
 
-@numba.njit(cache=True, fastmath=True, inline="always")
+@fast_kernel
 def _best_match(vectors: Floats, row: int, prototypes: Floats) -> tuple[int, float]:
     winner, least = 0, squared_distance(vectors, row, prototypes, 0)
     for node in range(1, len(prototypes)):

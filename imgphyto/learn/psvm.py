@@ -3,13 +3,14 @@
 from itertools import combinations
 from typing import Literal, Self
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from imgphyto.records.kernels import kernel
 
 Floats = NDArray[np.float64]
 
@@ -96,7 +97,7 @@ class PSVMClassifier(ClassifierMixin, BaseEstimator):
         return weights / lengths, signs.mean() - means @ (weights / lengths)
 
 
-@numba.njit(cache=True, fastmath={"contract", "reassoc"})
+@kernel
 def _descend(gram: Floats, correlations: Floats, penalty: float, cap: float, tol: float) -> Floats:
     """Coordinate descent. No library's lasso also bounds the weights."""
     weights, residual = np.zeros(len(gram)), correlations.copy()

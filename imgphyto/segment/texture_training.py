@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
-from imgphyto.learn.kernel_training import balanced_sample
+from imgphyto.learn.kernel_training import balanced_sample, solve_on_centres
 from imgphyto.learn.projection import Projection, project
 from imgphyto.records.reference import Floats
-from imgphyto.segment.class_scores import fit_scores
+from imgphyto.segment.class_scores import ClassScores
 from imgphyto.segment.colour_and_texture import LEAD_STEPS, TextureSegmenter, unknown_as_background
 
 _FOLDS = 5
@@ -66,7 +66,7 @@ def fit_texture_segmenter(
     scale = float(np.sqrt(_COLOUR_VARIANCE / max(variance, 1)))
     centres = scale * colours[balanced_sample(classes.repeat(draws), _COLOUR_CENTRES)]
     by_colour, colour_scores = fit_scores(
-        scale * colours, targets.repeat(draws, 0), folds.repeat(draws), centres, _COLOUR_RIDGE
+        scale * colours, classes.repeat(draws), folds.repeat(draws), centres, _COLOUR_RIDGE
     )
 
     projections = _fit_projections(families, places.features, scene)
@@ -74,7 +74,7 @@ def fit_texture_segmenter(
     centres = textures[
         balanced_sample(classes, _CENTRES_WITH_BACKBONE if has_backbone else _CENTRES)
     ]
-    by_texture, texture_scores = fit_scores(textures, targets, folds, centres, _TEXTURE_RIDGE)
+    by_texture, texture_scores = fit_scores(textures, classes, folds, centres, _TEXTURE_RIDGE)
 
     # A class that was labelled in one fold alone says nothing about new photos.
     spread_out = np.array([np.ptp(folds[classes == i]) > 0 for i in range(len(codes))])
@@ -93,6 +93,21 @@ def fit_texture_segmenter(
         share,
         confidence,
     )
+
+
+def fit_scores(
+    values: Floats, classes: np.ndarray, folds: np.ndarray, centres: Floats, ridge: float
+) -> tuple[ClassScores, Floats]:
+    """Fit the classes, and also score each row by a fit without its fold.
+
+    Every label counts the same: random points on a reef say how common each class is, and cover
+    would be biased if the classes were balanced.
+    """
+    members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    # On a plain tray many centres are alike, and single precision cannot tell them apart.
+    exact = (values.astype(float), centres.astype(float))
+    weights, held_out = solve_on_centres(*exact, classes, members, ridge, np.ones(len(classes)))
+    return ClassScores(centres, weights.astype(np.float32, order="C")), held_out
 
 
 def colour_metric(colours: Floats, classes: np.ndarray) -> Floats:
