@@ -19,6 +19,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from imgphyto import plankton
+from imgphyto.learn.novelty import NOVEL_FROM
 
 IMAGES = 2000
 DRIFTS = {
@@ -59,6 +60,9 @@ def as_results(scores, classes):
     """A column after those of the classes is the novelty."""
     columns = [f"score_{name}" for name in classes] + ["novelty"]
     table = pd.DataFrame(scores, columns=columns[: scores.shape[1]])
+    if "novelty" in table:
+        best = np.array(classes)[scores[:, :-1].argmax(1)]
+        table["class"] = np.where(table["novelty"] > NOVEL_FROM, "unclassified", best)
     return table.assign(id=np.arange(len(table)).astype(str), sample="drawn")
 
 
@@ -110,7 +114,8 @@ def compare(model, clean, scores, codes, samples, *, every_estimator=True, with_
         found |= {name: table["corrected_count"] / IMAGES for name, table in tables.items()}
         found |= quapy_shares(examples, codes[known], drawn, model) if with_peers else {}
         for name, estimate in found.items():
-            row = {"error": np.abs(estimate - true / IMAGES).sum() / 2}
+            unclassified = abs(1 - estimate.sum())
+            row = {"error": (np.abs(estimate - true / IMAGES).sum() + unclassified) / 2}
             if (table := tables.get(name)) is not None:
                 low, high = table["count_low"], table["count_high"]
                 covers = (low <= shares * IMAGES) & (shares * IMAGES <= high)

@@ -22,6 +22,13 @@ Samples = Annotated[
 ]
 
 _FEW_EXAMPLES, _NAMES_SHOWN = 10, 8
+_ADVICE = {
+    "calibration_misfit": "the images differ from the calibration's, so the intervals are wider. "
+    "Label one such sample, and calibrate with it.",
+    "partly_classified": "some images have no result, so there is no concentration.",
+    "partly_labelled": "nobody checked some images, so there is no concentration.",
+    "not_in_samples": "--samples has no row of that name, so there is no concentration.",
+}
 
 
 def samples(
@@ -196,6 +203,8 @@ def export(
 def _print_flags(flags: Iterable[str]) -> None:
     if counts := flag_counts(flags):
         print("Flags: " + ", ".join(f"{flag} {count:,}" for flag, count in counts.most_common()))
+        for flag in sorted(counts.keys() & _ADVICE.keys()):
+            print(f"  {flag}: {_ADVICE[flag]}")
 
 
 def _warn_of(what: str, names: Iterable[str]) -> None:

@@ -1,5 +1,7 @@
 """One bin's class scores, in the HDF5 and MATLAB files of the IFCB dashboard and iRfcb."""
 
+import math
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,20 +75,27 @@ def is_our_class_file(path: Path) -> bool:
 def _h5(path: Path) -> ClassFile:
     try:
         with h5py.File(path, "r", locking=False) as file:
-            is_version_3 = "output_scores" in file
-            scores = file["output_scores" if is_version_3 else "scores"]
-            if scores.size > _MOST_SCORES:
-                raise InputError(f"{path} holds over {_MOST_SCORES:,} scores, a bin's limit.")
-            labels = file["class_labels"][()] if is_version_3 else scores.attrs["class_labels"]
-            assigned = (
-                np.array(_texts(file["class_name"][()]), "O") if "class_name" in file else None
-            )
-            numbers = np.ravel(file["roi_numbers"][()]).astype(np.int64)
-            return ClassFile(numbers, _texts(labels), np.asarray(scores[()], "f4"), assigned)
+            read = partial(_dataset, file)
+            if "output_scores" in file:
+                scores, labels = read("output_scores"), read("class_labels")
+            else:
+                scores, labels = read("scores"), file["scores"].attrs["class_labels"]
+            assigned = np.array(_texts(read("class_name")), "O") if "class_name" in file else None
+            numbers = np.ravel(read("roi_numbers")).astype(np.int64)
+            return ClassFile(numbers, _texts(labels), np.asarray(scores, "f4"), assigned)
     except InputError:
         raise
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or is not a class file: {error}.") from error
+
+
+def _dataset(file: h5py.File, name: str) -> NDArray[Any]:
+    """`file[name][()]` takes twice as long on a bin's small arrays."""
+    dataset = h5py.h5d.open(file.id, name.encode())
+    if math.prod(shape := dataset.shape) > _MOST_SCORES:
+        raise InputError(f"{file.filename} holds over {_MOST_SCORES:,} scores, a bin's limit.")
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values := np.empty(shape, dataset.dtype))
+    return values
 
 
 def _texts(values: Any) -> list[str]:

@@ -13,12 +13,18 @@ from imgphyto.io.table_writer import check_table_path
 from imgphyto.records.errors import InputError
 
 _MOST_HEADER_BYTES = 1 << 20
+# A table's record is written just after it. Copying the two may take a moment.
+_EDITED_AFTER_S = 30
 
 
 def check_table_output(path: str | Path, telltale: str, *inputs: object) -> None:
     """`telltale` is a column that only this kind of table has. Call it before any long work."""
     refuse_overwriting_input(check_table_path(path), *inputs)
     refuse_replacing(path, lambda table: telltale in _titles(table))
+    table, record = Path(path), Path(f"{path}.run.json")
+    is_recorded = table.is_file() and record.is_file()
+    if is_recorded and table.stat().st_mtime > record.stat().st_mtime + _EDITED_AFTER_S:
+        raise InputError(f"{path} was changed after it was written. Delete it, or write elsewhere.")
 
 
 def check_model_output(path: str | Path, kind: str, *inputs: object) -> None:

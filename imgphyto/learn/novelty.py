@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from imgphyto.learn.pairwise import Floats, squared_distances
 
+# One item in a hundred of a known class looks stranger than this.
+NOVEL_FROM = 0.99
+
 _NEIGHBOURS = 5
 _SHRINKAGE = 0.3
 # For local distance, relative Mahalanobis distance and the top score.

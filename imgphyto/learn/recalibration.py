@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from imgphyto.learn.count_likelihood import Likelihoods
+from imgphyto.learn.novelty import NOVEL_FROM
 from imgphyto.learn.residual_confusion import ResidualConfusion
 from imgphyto.records.kernels import fast_kernel
 
@@ -43,16 +44,24 @@ class Recalibration:
         items = scaled.likelihoods(scores.astype(np.float32))
         return replace(scaled, residual=ResidualConfusion.fit(items, codes, scores.shape[1] + 1))
 
-    def likelihoods(self, scores: NDArray[np.float32]) -> Likelihoods:
+    def likelihoods(
+        self, scores: NDArray[np.float32], is_novel: NDArray[np.bool_] | None = None
+    ) -> Likelihoods:
+        """A novel item is far likelier to be of class 0, even if no example was."""
+        gains = np.exp(self.bias / self.power).astype(np.float32)
         of_unknown = np.zeros(len(scores), np.float32)
         if self.unknown is not None:
             weights = self.unknown.astype(np.float32)
             logit = scores @ weights[:-2] + scores.max(1) * weights[-2] + weights[-1]
             of_unknown = np.exp(np.clip(logit / self.power, -60, 60))
+        if is_novel is not None and is_novel.any():
+            of_known = (((scores[is_novel] + self.floor) * gains) ** self.power).mean(1)
+            if_foreign = (of_known / (1 - NOVEL_FROM)) ** (1 / self.power)
+            of_unknown[is_novel] = np.maximum(of_unknown[is_novel], if_foreign)
         starts, classes, ratios = _likeliest(
             np.ascontiguousarray(scores),
             np.float32(self.floor),
-            np.exp(self.bias / self.power).astype(np.float32),
+            gains,
             of_unknown,
             np.float32(_LEAST_RATIO ** (1 / self.power)),
         )

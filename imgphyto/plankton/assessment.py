@@ -1,6 +1,7 @@
 """`plankton evaluate`."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from imgphyto.learn.evaluation import Evaluation
 from imgphyto.plankton.batches import over_images
-from imgphyto.plankton.class_map import ClassMapSource
+from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.classification import class_rows
 from imgphyto.plankton.counting.pooling import check_scale
 from imgphyto.plankton.counting.score_tables import result_id
@@ -105,7 +106,8 @@ def evaluate(
     images = pd.concat(tables, ignore_index=True)
     if images.empty:
         raise InputError(f"No image could be read. The first: {skipped[0].reason}")
-    images.insert(2, "true_class", images["id"].map(found.class_of))
+    as_trained = partial(ClassMap(model.settings.get("class_map", {})).among, model.classes)
+    images.insert(2, "true_class", images["id"].map(found.class_of).map(as_trained))
     scores = Evaluation.from_labels(images["true_class"], images["best_class"])
     is_seen = images["id"].map(result_id).isin(set(map(result_id, model.held_out.ids)))
     evaluation = PlanktonEvaluation(

@@ -1,6 +1,6 @@
 """The user's table of classes: what to merge or rename, and what each class is."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -59,6 +59,10 @@ class ClassMap:
     def rename(self, name: str) -> str:
         """A class that the table does not list keeps its name."""
         return self.renames.get(column_key(name), name)
+
+    def among(self, classes: Collection[str], name: str) -> str:
+        """A label as one of the `classes` of a model that was trained with this map."""
+        return name if name in classes else self.rename(name)
 
 
 ClassMapSource: TypeAlias = str | Path | pd.DataFrame | Mapping[str, str] | ClassMap | None

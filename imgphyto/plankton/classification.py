@@ -48,9 +48,16 @@ def classify(
     loaded = PlanktonModel.load(model)
     threshold = None if threshold is None else float(threshold)
     rows = partial(class_rows, with_threshold(loaded, threshold))
+    # `calibrate` sees only the results and their record, and must merge its labels alike.
+    merged = {key: value for key, value in loaded.settings.items() if key == "class_map"}
     return tabulate(
         Job(loaded.measurer, rows, SIZE_COLUMNS),
-        lambda: {"command": "plankton classify", "model": loaded.hash, "threshold": threshold},
+        lambda: {
+            "command": "plankton classify",
+            "model": loaded.hash,
+            "threshold": threshold,
+            **merged,
+        },
         inputs,
         output,
         workers,

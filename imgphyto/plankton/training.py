@@ -10,10 +10,11 @@ from imgphyto.batch.runner import count_workers, one_thread
 from imgphyto.features.backbone import Backbone
 from imgphyto.io.existing_outputs import check_model_output
 from imgphyto.learn.folds import grouped_folds
+from imgphyto.learn.novelty import NOVEL_FROM
 from imgphyto.learn.thresholds import thresholds_for_precision
 from imgphyto.plankton.batches import over_images
 from imgphyto.plankton.catalogue import FEATURE_VERSION, PAPER_NAMES
-from imgphyto.plankton.class_map import ClassMapSource
+from imgphyto.plankton.class_map import ClassMap, ClassMapSource
 from imgphyto.plankton.classification import with_threshold
 from imgphyto.plankton.counting.pooling import check_scale
 from imgphyto.plankton.deep_recipe import DEFAULT_BACKBONE, deep_columns, deep_families
@@ -29,8 +30,6 @@ from imgphyto.report.results import Report, page_path
 
 RECIPES = ("fast", "deep", "paper")
 _PAPER_THRESHOLD, _DEFAULT_PRECISION = 0.65, 0.9
-# One image in a hundred of a known class looks stranger than this.
-_NOVELTY_LIMIT = 0.99
 
 
 def train(
@@ -66,7 +65,8 @@ def train(
     check_scale(pixels_per_um)
     if output is not None:
         check_model_output(output, KIND, labels, class_map, *inputs)
-    found = find_labelled(inputs, labels, class_map)
+    mapping = ClassMap.load(class_map)
+    found = find_labelled(inputs, labels, mapping)
     network = Backbone.load(backbone or DEFAULT_BACKBONE) if recipe == "deep" else None
     measurer, columns = _features_for(recipe, network)
     ids, values, skipped = _measure_library(found, measurer, columns, workers)
@@ -76,6 +76,8 @@ def train(
     names = [found.class_of[id_] for id_ in ids]
     model = fit_model(recipe, ids, values, names, seed, workers, network)
     model.settings["skipped"] = [asdict(item) for item in warn_of(skipped)]
+    if mapping.renames:
+        model.settings["class_map"] = mapping.renames
     if precision is not None:
         held_out = model.held_out
         thresholds = thresholds_for_precision(held_out.probabilities, held_out.codes, precision)
@@ -122,7 +124,7 @@ def fit_model(
         projections=fitted.projections,
         classifier=fitted.classifier,
         thresholds=thresholds,
-        novelty_limit=_NOVELTY_LIMIT,
+        novelty_limit=NOVEL_FROM,
         held_out=HeldOut(ids, codes, fitted.held_out.astype(np.float32)),
         settings={
             **fitted.setting,

@@ -123,7 +123,10 @@ def calibrate(
     `report` names a page to write.
     """
     if (results is None) != (labels is None) or (results is None) == (model is None):
-        raise InputError("Give either results and labels for the same images, or only a model.")
+        raise InputError(
+            "Give a classifier's results with --labels for the same images. With no labelled "
+            "samples, give only --model."
+        )
     if output is not None:
         paths = [] if isinstance(results, pd.DataFrame) else as_list(results)
         check_model_output(output, _KIND, labels, model, class_map, *paths)

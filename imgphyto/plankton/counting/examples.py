@@ -1,5 +1,6 @@
 """The labelled, classified images that a calibration learns from."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from imgphyto.records.errors import InputError, Skipped
 
 # People check what a machine was sure of, or one taxon, so the rest of a sample is not like it.
 _MOST_UNCHECKED = 0.05
+# A training image is at no distance from itself, so its novelty is 0. That of others seldom is.
+_MOST_FAMILIAR = 0.5
 
 
 class Examples(NamedTuple):
@@ -52,8 +55,15 @@ def labelled_results(results: Results, labels: Any, rename: Rename) -> Examples:
     if not class_of:
         raise InputError(f"No label fits a classified image. {unmatched[0].reason}")
     is_labelled = np.array([id_ in class_of for id_ in ids])
-    truth = [rename(class_of[id_]) for id_ in ids if id_ in class_of]
     scored = joined(pieces).take(is_labelled)
+    if scored.novelty is not None and np.mean(scored.novelty == 0) > _MOST_FAMILIAR:
+        raise InputError(
+            "Most of the labelled images are ones that the model was trained on, and it makes "
+            "almost no errors on those. Label other samples, or give only --model."
+        )
+    as_trained = partial(results.provenance.trained_with.among, scored.names)
+    names = {label: as_trained(rename(label)) for label in set(class_of.values())}
+    truth = [names[class_of[id_]] for id_ in ids if id_ in class_of]
     return _examples(scored, truth, results.skipped + skipped + unmatched)
 
 

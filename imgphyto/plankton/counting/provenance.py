@@ -8,6 +8,7 @@ from typing import Any
 
 from imgphyto.batch.parts import RESULTS
 from imgphyto.io.images import IMAGE_SUFFIXES
+from imgphyto.plankton.class_map import ClassMap
 from imgphyto.plankton.counting.result_files import is_class_file
 from imgphyto.plankton.counting.scored import Scored
 from imgphyto.plankton.discovery import is_path
@@ -22,6 +23,7 @@ class Provenance:
 
     def __init__(self, files: Iterable[Path]) -> None:
         self.models: set[str] = set()
+        self.trained_with = ClassMap()
         self.short: set[str] = set()
         self.unfinished: list[Skipped] = []
         self._gaps: set[str | None] = set()
@@ -55,6 +57,7 @@ class Provenance:
     def _take(self, output: Path, record: dict[str, Any]) -> None:
         if isinstance(record.get("model"), str):
             self.models.add(record["model"])
+        self.trained_with.renames.update(record.get("class_map", {}))
         if record.get("finished") is False:
             self._broken.add(output)
             reason = f"The run in {output} has not finished. Let `classify` finish it."

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from imgphyto.io.ifcb_bin import image_id
+from imgphyto.learn.novelty import NOVEL_FROM
 from imgphyto.plankton.model import UNCLASSIFIED
 from imgphyto.records.errors import InputError
 
@@ -61,6 +62,11 @@ class Scored:
         if self.scores is not None or np.any(self.best != self.assigned):
             return False
         return True if np.any(self.best == 0) else None
+
+    @property
+    def is_novel(self) -> NDArray[np.bool_] | None:
+        """The images left unclassified that are unlike every class."""
+        return None if self.novelty is None else (self.novelty > NOVEL_FROM) & (self.assigned == 0)
 
     def all_scores(self) -> tuple[list[str], NDArray[np.float32]]:
         """Every class that has a score, and those scores."""

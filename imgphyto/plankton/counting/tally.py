@@ -123,7 +123,7 @@ class Tally:
         if self.rates is None or self.estimator == "none":
             return Likelihoods.certain(piece.assigned)
         if self.rates.recalibration and piece.scores is not None:
-            return self.rates.recalibration.likelihoods(piece.scores)
+            return self.rates.recalibration.likelihoods(piece.scores, piece.is_novel)
         labels = self.rates.labels(piece.best, piece.top)
         return Likelihoods.certain(labels) if self._solow else self.rates.label_likelihoods(labels)
 

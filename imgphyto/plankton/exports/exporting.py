@@ -63,7 +63,11 @@ def export(
             raise InputError(f"The {format} format has no use for {name}. Leave that out.")
     items, output, mapping = _listed(inputs), Path(output), ClassMap.load(class_map)
     given = [*items, *_listed(results), labels, samples, class_map]
+    if not items and not (format == "dashboard" and results is not None):
+        raise InputError("Name what to export, before the options.")
     refuse_overwriting_input(output, *given)
+    if output.is_file() and format not in ("csv", "ecotaxa"):
+        raise InputError(f"{output} is a file, and the {format} format needs a folder.")
     scores = None if results is None else Results.find(results, mapping.rename, workers)
 
     skipped: list[Skipped] = []

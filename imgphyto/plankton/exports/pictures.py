@@ -84,12 +84,15 @@ class Classed:
             return pd.DataFrame({"class": None}, ids)
         keys = list(map(result_id, ids))
         wanted, tables = pa.array({*keys, *ids}), []
+        bins = set(map(bin_of, ids))
         for piece in self.results:
+            if piece.keys.dtype != object and piece.sample not in bins:
+                continue
             rows = pa.table(image_rows(piece))
             tables.append(rows.filter(pc.is_in(rows["id"], wanted)))
-        found = pa.concat_tables(tables).to_pandas().drop_duplicates("id").set_index("id")
-        if found.empty:
+        if not any(map(len, tables)):
             raise InputError(f"The results have none of these images, such as {ids[0]}.")
+        found = pa.concat_tables(tables).to_pandas().drop_duplicates("id").set_index("id")
         keys = np.where(pd.Index(ids).isin(found.index), ids, keys).tolist()
         return found.drop(columns="sample").reindex(keys).set_axis(ids)
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.batch.threads import one_thread
+from imgphyto.learn.novelty import NOVEL_FROM
 from imgphyto.plankton.batches import over_images
 from imgphyto.plankton.fast_recipe import FAST_COLUMNS
 from imgphyto.plankton.measuring import Measurer
@@ -21,8 +22,8 @@ from imgphyto.records.errors import InputError, Skipped
 
 MOST_IMAGES = 20_000
 _MOST_CLUSTERS = 100
-# Stranger than this share of the training images, and more probable than this, is worth a mark.
-_NOVEL_FROM, _SURE_FROM = 0.99, 0.9
+# A rival to a person's label that is more probable than this is worth a mark.
+_SURE_FROM = 0.9
 
 
 def by_class(
@@ -35,7 +36,7 @@ def by_class(
         # A model agrees with the labels that it learnt, so only cross-validation can doubt them.
         doubted = suspects(model).set_index("id").reindex(images.index)
         rival = doubted["suggested"].where(doubted["labelled"] == images["label"], rival)
-    is_novel = (images["novelty"] > _NOVEL_FROM) & ~labelled
+    is_novel = (images["novelty"] > NOVEL_FROM) & ~labelled
     rows = images.assign(
         group=best.fillna(""),
         warning=np.where(rival.notna(), rival.astype(str) + "?", np.where(is_novel, "novel", "")),

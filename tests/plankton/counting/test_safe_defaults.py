@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import zipfile
 
@@ -148,6 +149,17 @@ def test_novelty_shows_a_drift_that_scores_do_not(classified, tmp_path):
     assert (width[5:9] > 1.5 * width[:4]).all()
 
 
+def test_novel_images_stay_unclassified_though_the_calibration_had_none(classified, calibration):
+    results = classified(A, [500] * 4).assign(novelty=np.linspace(0, 1, 2000))
+    foreign = classified("x", [800, 0, 0, 0]).assign(sample=B, novelty=1.0)
+    results = pd.concat(
+        [results, results.assign(sample=B, id="y" + results["id"].str[-5:]), foreign]
+    )
+    results["class"] = results["class"].mask(results["novelty"] > 0.99, "unclassified")
+    counts = plankton.abundance(results, calibration=calibration).table["corrected_count"]
+    assert counts.tolist() == approx([500] * 4 + [0] + [500] * 4 + [800], abs=45)
+
+
 def test_manual_counts_come_from_class_folders_and_tables(library, stations):
     table = plankton.abundance(library / "test", manual=True).table
     assert table.groupby("class")["count"].sum().sort_values().tolist() == [0] + [10] * 5
@@ -219,6 +231,30 @@ def test_an_output_replaces_only_its_own_kind(
         (tmp_path / output).write_text("id,class\n1,egg\n")
     theirs = (tmp_path / output).read_bytes()
     assert "not an earlier output" in cli(*words).err and (tmp_path / output).read_bytes() == theirs
+
+
+def test_a_table_that_was_edited_is_not_replaced(five_images, tmp_path):
+    write_bin(tmp_path / "raw", A, five_images)
+    plankton.samples(tmp_path / "raw", table := tmp_path / "samples.csv", workers=1)
+    os.utime(table, (table.stat().st_atime, table.stat().st_mtime + 600))
+    with pytest.raises(InputError, match="changed after it was written"):
+        plankton.samples(tmp_path / "raw", table, workers=1)
+
+
+def test_training_images_make_no_calibration(library, model_file):
+    results = plankton.classify(library / "train", model_file, workers=1)
+    with pytest.raises(InputError, match="was trained on"):
+        plankton.calibrate(results, labels=library / "train")
+
+
+def test_labels_are_merged_as_the_models_were(library, tmp_path):
+    first, second, *_ = sorted(folder.name for folder in (library / "test").iterdir())
+    model = plankton.train(library / "train", class_map={first: "both", second: "both"}, workers=1)
+    scores = plankton.evaluate(library / "test", model, workers=1)
+    assert not scores.unknown_classes and scores.accuracy > 0.9
+    plankton.classify(library / "test", model, tmp_path / "classes.csv", workers=1)
+    found = plankton.calibrate(tmp_path / "classes.csv", labels=library / "test").per_class
+    assert found.set_index("class")["examples"]["both"] == 20
 
 
 def test_exports_leave_other_tools_products_alone(classified, five_images, tmp_path):
