@@ -69,6 +69,8 @@ def looks_like(colours: Floats, background: Floats) -> Flags:
 
 
 def _within(log_ratios: Floats, most_brightness: float, most_tint: float) -> Flags:
-    brightness = log_ratios.mean(axis=-1)
-    tint = np.abs(log_ratios - brightness[..., None]).max(axis=-1)
+    # NumPy is slow to reduce along an axis of three.
+    channels = np.moveaxis(log_ratios, -1, 0).copy()
+    brightness = channels.mean(axis=0)
+    tint = np.abs(channels - brightness).max(axis=0)
     return (abs(brightness) < most_brightness) & (tint < most_tint)

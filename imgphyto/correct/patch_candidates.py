@@ -1,8 +1,11 @@
 """Places in a photo that could be a patch: compact regions of one even colour."""
 
+import math
+
 import cv2
 import numpy as np
 
+from imgphyto.correct.layout import as_complex
 from imgphyto.correct.patch_colours import read_patches
 from imgphyto.records.reference import Floats, Patches, Rgb
 
@@ -14,7 +17,8 @@ _MIN_AREA = 9
 _MIN_FILL = 0.86
 _MAX_CANDIDATES = 600
 
-_Shape = tuple[Floats, Floats, bool]
+# A centre, two half axes, and whether it is round. A photo has a thousand, so no small arrays.
+_Shape = tuple[list[float], list[list[float]], bool]
 
 
 def find_candidates(photo: Rgb, *, circles: bool) -> tuple[Patches, Floats]:
@@ -60,11 +64,11 @@ def _compact_shape(contour: np.ndarray) -> _Shape | None:
     _, sides, degrees = cv2.minAreaRect(contour)
     # An ellipse fills 79% of its box.
     is_round = area < 0.85 * sides[0] * sides[1]
-    shrink = np.sqrt(area / (sides[0] * sides[1] * (np.pi / 4 if is_round else 1)))
-    half_sides = np.array(sides) / 2 * shrink + _EDGE_HALF_WIDTH
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    axes = half_sides[:, None] * [[cos, sin], [-sin, cos]]
-    return np.array([moments["m10"], moments["m01"]]) / area, axes, is_round
+    shrink = math.sqrt(area / (sides[0] * sides[1] * (np.pi / 4 if is_round else 1)))
+    along, across = (side / 2 * shrink + _EDGE_HALF_WIDTH for side in sides)
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    axes = [[along * cos, along * sin], [-across * sin, across * cos]]
+    return [moments["m10"] / area, moments["m01"] / area], axes, is_round
 
 
 def _hough_circles(photo: Rgb) -> list[_Shape]:
@@ -76,14 +80,15 @@ def _hough_circles(photo: Rgb) -> list[_Shape]:
     )
     if circles is None:
         return []
-    return [(np.array([x, y]), radius * np.eye(2), True) for x, y, radius in circles.reshape(-1, 3)]
+    return [([x, y], [[r, 0], [0, r]], True) for x, y, r in circles.reshape(-1, 3).tolist()]
 
 
 def _repeats(found: Patches) -> np.ndarray:
     """Mark candidates that an earlier one, found at a bolder edge, already describes."""
-    sizes = found.sizes
-    same = (found.distances < 0.25 * sizes) & (np.abs(np.log(sizes[:, None] / sizes)) < 0.3)
-    return np.tril(same, -1).sum(axis=1) > 0
+    sizes, centres = found.sizes, as_complex(found.centres)
+    later, earlier = np.nonzero(np.abs(centres[:, None] - centres) < 0.25 * sizes)
+    same = (earlier < later) & (np.abs(np.log(sizes[later] / sizes[earlier])) < 0.3)
+    return np.isin(np.arange(len(found)), later[same])
 
 
 def _take(found: Patches, which: np.ndarray) -> Patches:

@@ -4,7 +4,6 @@ from itertools import pairwise, product
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from imgphyto.features.backbone import Backbone
 from imgphyto.features.surroundings import Grid
@@ -31,6 +30,8 @@ def token_px(backbone: Backbone) -> int:
 
 def embed_cells(backbone: Backbone, photo: Rgb, cells: tuple[int, int]) -> Grid:
     """Return (rows, columns, features). The photo's sides are multiples of `token_px`."""
+    from scipy import ndimage
+
     grid = _resized(_tokens(backbone, photo), cells)
     pooled = ndimage.gaussian_filter(grid, _POOLING_SIGMA_CELLS, radius=4, axes=(0, 1))
     return np.dstack([grid, pooled])

@@ -1,5 +1,6 @@
 """Mask images, in which each pixel's value is its class."""
 
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -55,7 +56,7 @@ def write_mask(mask: np.ndarray, path: Path, palette: np.ndarray) -> None:
     image = Image.fromarray(mask)
     image.putpalette(np.resize(palette, (256, 3)).tobytes())
     with whole_file(path) as draft:
-        image.save(draft, compress_level=1)
+        image.save(draft, compress_type=zlib.Z_RLE)
 
 
 def write_legend(classes: Sequence[str], folder: Path) -> None:

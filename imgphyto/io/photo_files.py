@@ -119,8 +119,11 @@ def read_preview(source: PhotoSource, name: str, pixels: float) -> tuple[Rgb, tu
 
 
 def write_picture(pixels: Rgb, path: Path) -> None:
+    """Write grey or RGB pixels. OpenCV packs a PNG in half the time that Pillow takes."""
+    pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    options = [] if path.suffix == ".png" else [cv2.IMWRITE_JPEG_QUALITY, 88]
     with whole_file(path) as draft:
-        Image.fromarray(pixels).save(draft, quality=88, compress_level=1)
+        draft.write_bytes(cv2.imencode(path.suffix, pixels, options)[1].data)
 
 
 def _files_in(path: Path) -> list[Path]:

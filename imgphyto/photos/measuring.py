@@ -195,4 +195,5 @@ def _write(done: Measurements, model: PhotoModel, folder: Path) -> None:
 
 def _with_plain_dates(table: pd.DataFrame) -> pd.DataFrame:
     """Write 2024-05-31, without a time of day unless the series has one."""
-    return table.astype(dict.fromkeys(table.select_dtypes("datetime").columns, "str"))
+    dates = [name for name, kind in table.dtypes.items() if kind.kind == "M"]
+    return table.assign(**{name: table[name].astype("str") for name in dates})

@@ -32,7 +32,7 @@ def measure_specimens(mask: np.ndarray, stored: Rgb, corrected: Rgb, hidden: Fla
     `hidden` pixels.
     """
     bodies = _bodies(mask)
-    rows = [NO_SPECIMENS.to_numpy()]
+    rows = [np.empty((0, len(_COLUMN_TYPES)))]
     for index in range(1, mask.max() + 1):
         pixels = (mask == index).view(np.uint8)
         left, top, width, height = cv2.boundingRect(pixels)
@@ -45,7 +45,8 @@ def measure_specimens(mask: np.ndarray, stored: Rgb, corrected: Rgb, hidden: Fla
         rows.append(
             np.column_stack([np.full(len(y), index), bodies[y, x], area, sums[:, 1:] / area])
         )
-    return pd.DataFrame(np.vstack(rows), columns=NO_SPECIMENS.columns).astype(_COLUMN_TYPES)
+    columns = zip(_COLUMN_TYPES.items(), np.vstack(rows).T, strict=True)
+    return pd.DataFrame({name: values.astype(kind) for (name, kind), values in columns})
 
 
 def _bodies(mask: np.ndarray) -> np.ndarray:

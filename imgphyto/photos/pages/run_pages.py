@@ -114,7 +114,8 @@ def _typical(run: RunPictures, sources: Mapping[str, PhotoSource], page: Path) -
 
 def _steadiness(done: "Measurements | Corrections") -> list[Block]:
     about = "The reference is the same in every photo, so its corrected colours should be steady."
-    return [about, plot_reference(done)] if done.patches["used"].any() else []
+    seen_in = done.patches["photo"][done.patches["used"].astype(bool)].nunique()
+    return [about, plot_reference(done)] if seen_in > 1 else []
 
 
 def _pairs(
