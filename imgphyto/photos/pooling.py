@@ -34,7 +34,7 @@ def average(
     rows = rows.assign(**{part: rows[part] / length for part in HUE_VECTOR})
     groups = rows.groupby(list(keys), dropna=False)
     means = groups[[name for name in (*AREAS, "relative_size", *COLOURS) if name in rows]].mean()
-    means[count] = groups["area_corrected_px"].count()
+    means[count] = groups["cover"].count()
     for column in also:
         means[column] = groups[column].first().where(groups[column].nunique() == 1)
     return means.reset_index()

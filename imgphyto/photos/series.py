@@ -111,7 +111,8 @@ class Series:
         rows = self._listing.merge(self._classes, how="cross")
         views = self._with_areas(pool(self._specimens, rows, ["photo", "subject", "class"]))
         views.loc[~(views["corrected"] & views["matched"]), AREAS + COLOURS] = np.nan
-        views.loc[views["cut_off"] > 0, AREAS] = np.nan
+        is_cut = views.groupby(["photo", "subject"])["cut_off"].transform("max") > 0
+        views.loc[is_cut, AREAS] = np.nan
         if self._listing["subject"].notna().any():
             views = views.dropna(subset="subject")
         return views
@@ -124,7 +125,7 @@ class Series:
         keys = [*self._identity, self._clock, "undated"]
         others = [column for column in ("subject", *self._details) if column not in keys]
         table = average(views, keys, "views", others)
-        measured = table[(table["views"] > 0) & table[self._clock].notna()]
+        measured = table.dropna(subset=["area_corrected_px", self._clock])
         first = measured.drop_duplicates(self._identity).set_index(self._identity)
         first = pd.DataFrame(
             {"first_date": first[self._clock], "first_size": first["area_corrected_px"]}
