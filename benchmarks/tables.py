@@ -24,11 +24,12 @@ def compare_reading(rows, columns, **spelling):
     table = pd.DataFrame(RANDOM.normal(size=(rows, columns)).round(5))
     table["sample"] = RANDOM.choice(["north", "south"], rows)
     content = table.to_csv(index=False, **spelling).encode()
-    ours, theirs = (
-        seconds(read_table, content),
-        seconds(pd.read_csv, io.BytesIO(content), **spelling),
-    )
-    print(f"Read {rows:,} x {columns:,} {spelling}: {ours:.2f} s, pandas {theirs:.2f} s")
+    turns = [
+        (seconds(read_table, content), seconds(pd.read_csv, io.BytesIO(content), **spelling))
+        for _ in range(3 if rows * columns > 10_000 else 100)
+    ]
+    ours, theirs = 1000 * np.min(turns, axis=0)
+    print(f"Read {rows:,} x {columns:,} {spelling}: {ours:.3g} ms, pandas {theirs:.3g} ms")
 
 
 def compare_pls(rows, bands):
@@ -48,6 +49,7 @@ def main():
     compare_reading(1_000_000, 5)
     compare_reading(1_000_000, 5, sep=";", decimal=",")
     compare_reading(50, 12_000)
+    compare_reading(100, 2)
     compare_pls(200, 400)
     compare_pls(2000, 400)
 

@@ -147,19 +147,22 @@ def join_metadata(spectra: Spectra, sheet: Table | None, text: Collection[str | 
         return spectra
     table = read_table(sheet, text=["sample", "file", *filter(None, text)])
     key = find_column(table, "sample", "file", source=table_name(sheet))
-    names = table.pop(key)
+    # A Mac stores the accents of a file's name in another way than a spreadsheet does.
+    names, samples = (
+        own.str.normalize("NFKC") for own in (table.pop(key), spectra.metadata["sample"])
+    )
     stems = names.str.replace(
         rf"(?i)^.*[/\\]|({'|'.join(map(re.escape, SUFFIXES))})$", "", regex=True
     )
-    table.index = pd.Index(names.where(names.isin(spectra.samples), stems))
+    table.index = pd.Index(names.where(names.isin(samples), stems))
     table = table[table.index.notna()]
     if table.index.has_duplicates:
         twice = table.index[table.index.duplicated()][0]
         raise InputError(f"{table_name(sheet)} lists the sample {twice!r} twice. Keep one row.")
-    if not table.index.isin(spectra.samples).any():
+    if not table.index.isin(samples).any():
         raise InputError(f"{table_name(sheet)} names no sample, such as {spectra.samples[0]!r}.")
     own = spectra.metadata.drop(columns=table.columns, errors="ignore")
-    return replace(spectra, metadata=own.join(table, on="sample"))
+    return replace(spectra, metadata=own.join(table.reindex(samples).set_axis(own.index)))
 
 
 def metadata_column(spectra: Spectra, name: str) -> pd.Series:

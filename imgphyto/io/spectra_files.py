@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from imgphyto.io.band_names import find_bands, number_repeats
 from imgphyto.io.spectra_exports import bare_spectra, export_spectra
+from imgphyto.io.spectra_long import find_axis
 from imgphyto.io.spectra_tables import table_spectra
 from imgphyto.io.table_cells import Cells, grid_cells, text_cells, text_rows
 from imgphyto.io.table_layout import is_number
@@ -53,7 +54,7 @@ def _as_table(cells: Cells, text: Collection[str], name: str) -> pd.DataFrame:
 def _starts_with_labels(cells: Cells) -> bool:
     """Whether wavelengths run down the first column, from its second row."""
     start = [cell.strip() for cell in cells.columns[0][:3].to_pylist()]
-    if find_bands(start[:1]) or not _is_grid(start[1:]):
+    if find_bands(start[:1]) or not _is_grid(start[1:]) or find_axis(cells.header, "intensity"):
         return False
     return not any(named.is_certain for named in find_bands(cells.header[1:]))
 

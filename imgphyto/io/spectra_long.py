@@ -1,6 +1,7 @@
 """Spectra in a long table, which has a row for each reading."""
 
 import re
+from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,10 @@ _ROLES = {
 }
 
 
-def find_axis(table: pd.DataFrame, *roles: str) -> str | None:
+def find_axis(names: Iterable[str], *roles: str) -> str | None:
     """Return the first column whose name says it is one of these, such as "excitation"."""
     pattern = re.compile("|".join(_ROLES[role] for role in roles))
-    return next((name for name in table.columns if pattern.fullmatch(column_key(name))), None)
+    return next((name for name in names if pattern.fullmatch(column_key(name))), None)
 
 
 def is_long(table: pd.DataFrame) -> bool:

@@ -20,14 +20,18 @@ _OTHER_MARKS = {
 _ONE_COLUMN = "\x1f"
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
+_GROUPED_NUMBER = re.compile(r"\s*[-+]?\d*([.,]\d{3})*([.,]\d*)?([eE][-+]?\d+)?\s*")
+_CODE_FENCE = re.compile(r"\s*```\w*")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]+', re.IGNORECASE)
 
 
 def find_separator(text: str) -> tuple[str, str]:
-    """Return the separator, and the text with Excel's `sep=` line blanked.
+    """Return the separator, and the text with Excel's `sep=` line or a code fence blanked.
 
     The right separator is the one that cuts the most lines into cells free of the others.
     """
+    if fence := _CODE_FENCE.match(text):
+        text = text[fence.end() :].rstrip().removesuffix("```")
     if hint := _EXCEL_HINT.match(text):
         return hint[1], "\n" + text[hint.end() :]
     start = (
@@ -44,7 +48,7 @@ def find_separator(text: str) -> tuple[str, str]:
         for mark in _OTHER_MARKS
     }
     if lines and not re.search(r"[\t;,|]", lines[0]):
-        votes[_ONE_COLUMN] = 1 + sum(map(is_number, lines[1:]))
+        votes[_ONE_COLUMN] = 1 + sum(bool(_GROUPED_NUMBER.fullmatch(line)) for line in lines[1:])
     return max(votes, key=votes.__getitem__), text
 
 
@@ -79,6 +83,10 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
         is_remark = row[0].startswith("#") or row[0].endswith(":")
         if is_remark and (below[margin].startswith("#") or not any(map(is_number, below))):
             continue
+        # Titles over groups of columns leave gaps above the names.
+        following = [rows[later][margin : margin + width] for later in used[place + 1 : place + 4]]
+        if "" in row[1:width] and _are_names_and_numbers(following):
+            continue
         if spans and 2 * named > width and 2 * named > extents[place + 1]:
             return index
     return used[-1] if extents[-1] > max(extents[:-1], default=0) else used[0]
@@ -86,6 +94,12 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def _are_names_and_numbers(rows: Sequence[Sequence[str]]) -> bool:
+    names = {cell for cell in rows[0] if cell[:1].isalpha()}
+    has_numbers = [any(map(is_number, row)) for row in rows]
+    return len(names) == len(rows[0]) and has_numbers == [False, True, True]
 
 
 def _first_filled(row: Sequence[str]) -> int:

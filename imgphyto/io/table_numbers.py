@@ -1,6 +1,5 @@
 """Cells to numbers, in whichever way the file spells them."""
 
-from collections.abc import Container
 from contextlib import suppress
 
 import numpy as np
@@ -35,7 +34,7 @@ Numbers = dict[str, NDArray]
 def number_columns(columns: Columns, separator: str, source: str) -> Numbers:
     """Return those columns that hold only numbers and gaps, as int64 or float64."""
     mark, numbers = _plain_numbers(columns, separator)
-    spelled = _spelled_numbers(columns, besides=numbers)
+    spelled = _spelled_numbers({name: columns[name] for name in columns if name not in numbers})
     marks = {name: _possible_marks(column) for name, column in spelled.items()}
     other = ",."[mark == ","]
     if separator == ",":
@@ -43,15 +42,15 @@ def number_columns(columns: Columns, separator: str, source: str) -> Numbers:
         in_doubt = any(marks[name] == "," and _first_with(spelled[name], ".") for name in spelled)
     else:
         in_doubt = any(marks[name] == other or _first_with(spelled[name], other) for name in marks)
-    if in_doubt:
-        separator, numbers = separator.replace(",", ";"), {}
-        spelled = _spelled_numbers(columns, besides=numbers)
-        marks = {name: _possible_marks(column) for name, column in spelled.items()}
+    if in_doubt:  # The plain columns were read too soon.
+        again = _spelled_numbers({name: columns[name] for name in numbers})
+        marks |= {name: _possible_marks(column) for name, column in again.items()}
+        separator, numbers, spelled = separator.replace(",", ";"), {}, spelled | again
     seen = {mark for mark in marks.values() if len(mark) == 1}
     if spelled and numbers and (mark == "," or any(map(_has_fractions, numbers.values()))):
         seen.add(mark)
-    for name, column in spelled.items():
-        where = f"{source}, column {name!r}"
+    for name in filter(spelled.__contains__, columns):
+        column, where = spelled[name], f"{source}, column {name!r}"
         if marks[name]:
             mark = marks[name] if len(marks[name]) == 1 else _settle(column, seen, separator, where)
             bare = pc.replace_substring(column, "_", "")
@@ -98,12 +97,7 @@ def _typed(columns: Columns, mark: str) -> Numbers:
     """Cast to floats the columns that allow it, and to integers those that allow that too."""
     floats = _cast(columns, pa.float64(), mark)
     whole = {
-        name: columns[name]
-        for name, own in floats.items()
-        if not len(own)
-        or (
-            own[0].is_integer() and str(columns[name][0]).strip(" \t-").isdigit() and _is_whole(own)
-        )
+        name: columns[name] for name in floats if _may_be_integers(floats[name], columns[name])
     }
     return floats | _cast(whole, pa.int64(), ".")
 
@@ -112,7 +106,8 @@ def _cast(columns: Columns, kind: pa.DataType, mark: str) -> Numbers:
     if not columns:
         return {}
     if len(columns) == 1 or sum(map(len, columns.values())) < _CELLS_AT_ONCE:
-        joined = pa.concat_arrays(list(columns.values()))
+        first, *others = columns.values()
+        joined = pa.concat_arrays([first, *others]) if others else first
         for is_tidied in (False, True):
             cells = with_gaps(joined, _NUMBER_GAPS) if is_tidied else joined
             cells = _swap_marks(cells) if mark == "," else cells
@@ -135,10 +130,10 @@ def _swap_marks(column: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(column), buffers, offset=column.offset)
 
 
-def _spelled_numbers(columns: Columns, besides: Container[str]) -> Columns:
+def _spelled_numbers(columns: Columns) -> Columns:
     """Return the columns without words, with their signs and spacing made uniform."""
     spelled = {}
-    for name in (name for name in columns if name not in besides):
+    for name in columns:
         if not _all_match(with_gaps(columns[name][:_ROWS_TRIED_FIRST], _NUMBER_GAPS), _NUMBER_LIKE):
             continue
         column = with_gaps(columns[name], _NUMBER_GAPS)
@@ -173,7 +168,9 @@ def _settle(column: pa.Array, seen: set[str], separator: str, where: str) -> str
     )
 
 
-def _is_whole(numbers: NDArray) -> bool:
+def _may_be_integers(numbers: NDArray, cells: pa.Array) -> bool:
+    if len(numbers) and not (numbers[0].is_integer() and str(cells[0]).strip(" \t-").isdigit()):
+        return False
     return bool((numbers == np.floor(numbers)).all())
 
 

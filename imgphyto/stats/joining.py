@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.io.dates import parse_dates
-from imgphyto.io.tables import Table, column_numbers, find_column, read_table, table_name
+from imgphyto.io.tables import (
+    Table,
+    column_key,
+    column_numbers,
+    find_column,
+    read_table,
+    table_name,
+)
 from imgphyto.records.errors import InputError
 from imgphyto.stats.angles import Angles, full_turn
 from imgphyto.stats.selection import Names, split_names
@@ -48,7 +55,7 @@ def read_joined(
     left = read_table(table, text=text)
     if left.empty:
         raise InputError(f"{source} has no rows.")
-    keys = [find_column(left, key, source=source) for key in split_names(on)] if others else []
+    keys = _key_columns(left, on, source) if others else []
     notes: list[str] = []
     if others and list(left.columns) == _CONVERTED:
         left = _row_for_each_key(left.set_index("sample"), {}, source, notes).reset_index()
@@ -56,9 +63,7 @@ def read_joined(
     for number, other in enumerate(others, start=2):
         name = f"table{number}" if isinstance(other, pd.DataFrame) else str(other)
         right = read_table(other, text=text, name=name)
-        # Our own outputs call their key `sample`, whatever the input called it.
-        alias = ["sample"] if len(keys) == 1 else []
-        own_keys = [find_column(right, key, *alias, source=name) for key in keys]
+        own_keys = _key_columns(right, on, name)
         right = right.rename(columns=dict(zip(own_keys, keys, strict=True)))
         right = right.drop(columns=keys).set_index(_key(right, keys, name))
         right = _row_for_each_key(right, angles or {}, name, notes)
@@ -73,6 +78,13 @@ def read_joined(
 
 def several(tables: Tables) -> list[Table]:
     return [tables] if isinstance(tables, str | Path | pd.DataFrame) else list(tables)
+
+
+def _key_columns(table: pd.DataFrame, on: Names, source: str) -> list[str]:
+    names = split_names(on)
+    # Our own outputs call their key `sample`, whatever the input called it.
+    alias = ["sample"] if len(names) == 1 and column_key(names[0]) != "sample" else []
+    return [find_column(table, name, *alias, source=source) for name in names]
 
 
 def _key(table: pd.DataFrame, keys: list[str], source: str) -> pd.Index:

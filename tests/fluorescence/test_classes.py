@@ -227,3 +227,10 @@ def test_a_peak_flattened_by_rounding_is_not_saturated(model):
     counts = np.round(6 * NEW.values / NEW.values.max(axis=1, keepdims=True))
     assert (counts == 6).sum(axis=1).max() > 3
     assert "saturated" not in fluorescence.classify(counts, model)["flag"].tolist()
+
+
+def test_a_sheet_finds_samples_whose_accents_are_stored_differently(model):
+    names = NEW.metadata["sample"]
+    unlabelled = replace(NEW, metadata=pd.DataFrame({"sample": "Se\u0300te " + names}))
+    sheet = NEW.metadata.assign(sample="S\u00e8te\u00a0" + names)[::-1]
+    assert fluorescence.evaluate(unlabelled, model, metadata=sheet).accuracy > 0.9

@@ -224,3 +224,13 @@ def test_a_real_probe_cast_has_six_leds_and_a_depth(real_data):
     assert_array_equal(cast.bands.excitation, [370, 470, 525, 570, 590, 610])
     assert_array_equal(cast.values[0], [56.11, 88.37, 22.40, 10.52, 55.54, 58.45])
     assert cast.metadata["Depth"].tolist() == [0.46, 1.17]
+
+
+@pytest.mark.parametrize(
+    "top", ["# Pond 3\n", "```\n", "Wavelength,Intensity\nnm,a.u.\n", "wavelength,intensity\n-,-\n"]
+)
+def test_what_stands_above_a_single_scan_is_passed_over(top, tmp_path):
+    (tmp_path / "scan.csv").write_text(f"{top}640.0,19.24\n648.0,9.23\n656.0,52.17\n")
+    (scan,) = read_runs(tmp_path / "scan.csv")
+    assert scan.values.tolist() == [[19.24, 9.23, 52.17]]
+    assert scan.bands.emission.tolist() == [640, 648, 656]

@@ -35,6 +35,8 @@ SPELLINGS = {
     "units": "id,size,count\n,mm,cells\na,1.5,3\nb,-2.25,4000\n",
     "units in brackets": "id,size,count\n,(mm),\na,1.5,3\nb,-2.25,4000\n",
     "totals": "id,size,count\na,1.5,3\nb,-2.25,4000\nTotal,-0.75,4003\n",
+    "code fence": "```csv\nid,size,count\na,1.5,3\nb,-2.25,4000\n```\n",
+    "groups of columns": "Tank,,Cells\nid,size,count\na,1.5,3\nb,-2.25,4000\n",
     "joined files": "id,size,count\na,1.5,3\nid,size,count\nb,-2.25,4000\n",
 }
 

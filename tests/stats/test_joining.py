@@ -84,3 +84,10 @@ def test_a_class_that_no_sample_holds_is_left_out_of_the_responses():
     result = stats.pls(samples, "glow", "*_per_ml", join=counts)
     assert result.responses["response"].tolist() == ["diatom_per_ml"]
     assert result.notes == ["Left out as constant: rare_per_ml."]
+
+
+def test_our_own_key_meets_the_lab_s_on_either_side():
+    ours = pd.DataFrame({"sample": ["a", "b"], "pc1": [1, 2]})
+    lab = pd.DataFrame({"Obs_ID": ["b", "a"], "chl": [20, 10]})
+    assert stats.join(ours, lab, on="Obs_ID")["chl"].tolist() == [10, 20]
+    assert stats.join(lab, ours, on="Obs_ID")["pc1"].tolist() == [2, 1]
