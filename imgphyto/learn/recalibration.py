@@ -13,7 +13,6 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from imgphyto.learn.count_likelihood import Likelihoods
-from imgphyto.learn.novelty import NOVEL_FROM
 from imgphyto.learn.residual_confusion import ResidualConfusion
 from imgphyto.records.kernels import fast_kernel
 
@@ -21,6 +20,8 @@ from imgphyto.records.kernels import fast_kernel
 _FLOORS = (1e-7, 1e-4, 1e-3, 1e-2)
 # Standard deviations of the priors that hold a class with few examples near "no change".
 _BIAS_SD, _POWER_SD, _UNKNOWN_SD = 2.0, 1.0, 3.0
+# One known item in a hundred is novel, but more in a class that varies a lot.
+_NOVEL_AMONG_KNOWN = 0.03
 _POWER_RANGE = (0.1, 5.0)
 # An item keeps only its likeliest classes, which makes the cost independent of their number.
 _LEAST_RATIO, _MOST_KEPT = 1e-3, 16
@@ -56,7 +57,7 @@ class Recalibration:
             of_unknown = np.exp(np.clip(logit / self.power, -60, 60))
         if is_novel is not None and is_novel.any():
             of_known = (((scores[is_novel] + self.floor) * gains) ** self.power).mean(1)
-            if_foreign = (of_known / (1 - NOVEL_FROM)) ** (1 / self.power)
+            if_foreign = (of_known / _NOVEL_AMONG_KNOWN) ** (1 / self.power)
             of_unknown[is_novel] = np.maximum(of_unknown[is_novel], if_foreign)
         starts, classes, ratios = _likeliest(
             np.ascontiguousarray(scores),

@@ -46,7 +46,7 @@ def find_labelled(
 ) -> LabelledImages:
     """Without `labels`, `labelled` is a folder per class, or a table beside its images."""
     inputs = as_list(labelled)
-    if labels is None and len(inputs) == 1 and _is_table(inputs[0]):
+    if labels is None and len(inputs) == 1 and is_table(inputs[0]):
         labels, inputs = inputs[0], [Path(inputs[0]).parent]
     if labels is None:
         found = _from_folders(inputs)
@@ -73,7 +73,7 @@ def label_rows(labels: Labels) -> pd.DataFrame:
     return rows
 
 
-def _is_table(item: Any) -> bool:
+def is_table(item: Any) -> bool:
     return is_path(item) and Path(item).suffix.lower() in _TABLE_SUFFIXES
 
 

@@ -13,6 +13,7 @@ from imgphyto.io.tables import Table
 from imgphyto.plankton.counting.bin_summary import summarise_bin
 from imgphyto.plankton.counting.metadata import add_flag, join_metadata, read_metadata, skip_list
 from imgphyto.plankton.discovery import Inputs, as_list, find_sources, is_path, nothing_found
+from imgphyto.plankton.labels import is_table
 from imgphyto.plankton.sources import ImageFiles, RawBin, bin_of
 from imgphyto.records.errors import InputError, Skipped, warn_of
 from imgphyto.report.results import Report, page_path
@@ -86,10 +87,7 @@ def samples(
 
 def sample_table(source: Inputs, workers: int | None) -> tuple[pd.DataFrame, list[Skipped]]:
     """Take a table of samples as it is, or make one from raw data."""
-    suffixes = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
-    if isinstance(source, pd.DataFrame) or (
-        is_path(source) and Path(source).suffix.lower() in suffixes
-    ):
+    if isinstance(source, pd.DataFrame) or is_table(source):
         return join_metadata(read_metadata(source), None)[0], []
     table = samples(source, workers=workers)
     skipped, table.attrs = table.attrs["skipped"], {}

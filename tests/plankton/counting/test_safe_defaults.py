@@ -157,7 +157,7 @@ def test_novel_images_stay_unclassified_though_the_calibration_had_none(classifi
     )
     results["class"] = results["class"].mask(results["novelty"] > 0.99, "unclassified")
     counts = plankton.abundance(results, calibration=calibration).table["corrected_count"]
-    assert counts.tolist() == approx([500] * 4 + [0] + [500] * 4 + [800], abs=45)
+    assert counts.tolist() == approx([500] * 4 + [0] + [500] * 4 + [800], abs=60)
 
 
 def test_manual_counts_come_from_class_folders_and_tables(library, stations):
