@@ -55,3 +55,9 @@ def typed_cells(cells: pd.DataFrame, source: str) -> pd.DataFrame:
     if not columns:
         return cells.reset_index(drop=True)
     return typed_table(columns, text=["sample"], separator=";", source=source)
+
+
+def refuse_among_wavelengths(words: Sequence[object], source: str) -> None:
+    """Stop at a mistyped wavelength, whose readings would otherwise be lost."""
+    if words:
+        raise InputError(f"{source} has {words[0]!r} among its wavelengths. Correct or remove it.")

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from imgphyto.io.band_names import find_bands, number_repeats
+from imgphyto.io.spectra_cells import refuse_among_wavelengths
 from imgphyto.io.spectra_exports import bare_spectra, export_spectra
 from imgphyto.io.spectra_long import find_axis
 from imgphyto.io.spectra_tables import table_spectra
@@ -36,6 +37,7 @@ def read_runs(source: Table, *, text: Collection[str] = ()) -> list[Spectra]:
         cells = text_cells(content, name)
     if _lacks_header(cells.header):
         rows = read_cells(source) if is_excel else text_rows(content, name)
+        refuse_among_wavelengths([row[0] for row in rows if _has_mistyped_wavelength(row)], name)
         return [bare_spectra([row for row in rows if row and is_number(row[0])], name)]
     return table_spectra(_as_table(cells, text, name), name)
 
@@ -78,9 +80,16 @@ def _with_names(frame: pd.DataFrame) -> pd.DataFrame:
 def _lacks_header(first_row: list[str]) -> bool:
     """Whether the first row is already a wavelength and its readings."""
     cells = [cell for cell in first_row if cell]
+    if _has_mistyped_wavelength(cells) and len(cells) == 2:
+        return True
     if not (len(cells) > 1 and all(map(is_number, cells)) and find_bands(first_row[:1])):
         return False
     return len(cells) == 2 or not _is_grid(cells)
+
+
+def _has_mistyped_wavelength(row: list[str]) -> bool:
+    is_reading = len(row) > 1 and row[0][:1].isdigit() and is_number(row[1])
+    return is_reading and not is_number(row[0])
 
 
 def _is_grid(names: Collection[object]) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.io.band_names import NamedBands, find_bands, number_repeats
-from imgphyto.io.spectra_cells import cell_numbers, typed_cells
+from imgphyto.io.spectra_cells import cell_numbers, refuse_among_wavelengths, typed_cells
 from imgphyto.io.spectra_long import find_axis, is_long, long_spectra
 from imgphyto.io.spectra_matrix import matrix_spectra, named_after
 from imgphyto.io.tables import column_key, find_column
@@ -99,6 +99,8 @@ def _column_spectra(table: pd.DataFrame, down: NamedBands, source: str) -> Spect
     cells = table.iloc[:, 1:].filter(regex="(?i)^(?!(remark|note|comment)s?$)")
     values = cell_numbers(cells.iloc[down.positions], source).T
     is_metadata = titles.notna().to_numpy() & ~np.isin(np.arange(len(table)), down.positions)
+    between = slice(min(down.positions), max(down.positions))
+    refuse_among_wavelengths(titles[between][is_metadata[between]].tolist(), source)
     metadata = cells[is_metadata].T.reset_index(drop=True)
     metadata.columns = number_repeats(titles[is_metadata].astype(str))
     metadata = typed_cells(metadata, source)

@@ -234,3 +234,16 @@ def test_what_stands_above_a_single_scan_is_passed_over(top, tmp_path):
     (scan,) = read_runs(tmp_path / "scan.csv")
     assert scan.values.tolist() == [[19.24, 9.23, 52.17]]
     assert scan.bands.emission.tolist() == [640, 648, 656]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "6O0\t1.5\n610\t2\n620\t3\n630\t2\n",
+        "590\t1.5\n6O0\t2\n610\t3\n620\t2\n",
+        "nm,a,b\n590,1.5,4\n6O0,2,5\n610,3,6\n620,2,5\n",
+    ],
+)
+def test_a_mistyped_wavelength_is_named_and_not_dropped(read, text):
+    with pytest.raises(InputError, match="'6O0' among its wavelengths"):
+        read(text)
