@@ -50,7 +50,8 @@ class SpectraModel(Summarised):
 
     @property
     def hash(self) -> str:
-        return model_store.model_hash([self.bands, self.cleaning, self.chains])
+        parts = [self.bands, self.cleaning, self.chains, self.familiarity]
+        return model_store.model_hash([part for part in parts if part is not None])
 
     @property
     def notes(self) -> list[str]:
