@@ -1,4 +1,4 @@
-"""What `benchmarks.commands` times: synthetic files, and each command's call on them."""
+"""What `benchmarks.commands` times: input files, and each command's call on them."""
 
 import uuid
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import command_peers as peers
+from benchmarks.plankton_sets import pictures, plankton_data
 from imgphyto import fluorescence, photos, plankton, stats
 from imgphyto.io.photo_files import write_picture
 from imgphyto.io.table_writer import write_table
@@ -21,7 +22,10 @@ ONE = {"workers": 1}
 
 
 class Case(NamedTuple):
-    """`options` have the same names in Python and on the command line. `suffix` is the output's."""
+    """`options` have the same names in Python and on the command line. `suffix` is the output's.
+
+    A case that `loops` calls the function once for each input, and has no command line.
+    """
 
     name: str
     sizes: str
@@ -29,6 +33,7 @@ class Case(NamedTuple):
     options: dict
     suffix: str | None
     peer: peers.Peer
+    loops: bool = False
 
     def with_output(self, folder):
         # A new name each time, or a run folder would resume.
@@ -71,18 +76,48 @@ def plankton_cases(folder, size):
         yield Case(f"plankton {name}", *rest)
 
 
+def awkward_cases(folder):
+    """Inputs that nobody tuned on. The plankton images are real ones, resized where need be."""
+    gallery = [picture.pixels for picture in pictures(plankton_data() / "whoi_gallery")]
+    natural = [picture.pixels for picture in pictures(plankton_data() / "bins")]
+    sets = {
+        "of whoi_gallery": gallery,
+        "full frames, 1380 x 1034": [cv2.resize(image, (1380, 1034)) for image in gallery[::400]],
+        "of prime sides, 401 x 211": [cv2.resize(image, (401, 211)) for image in gallery[::20]],
+        "files of 24 x 20": [cv2.resize(image, (24, 20)) for image in natural[::5][:100]] * 1000,
+    }
+    for title, images in sets.items():
+        (files := folder / str(len(images))).mkdir()
+        for number, image in enumerate(images):
+            cv2.imwrite(files / f"{number}.png", image)
+        peer = peers.whoi(images, len(images))
+        yield Case("plankton features", f"{len(images):,} {title}", [files], ONE, ".parquet", peer)
+    peer, title = peers.whoi(natural, len(natural)), f"{len(natural)} arrays, one a call"
+    yield Case("plankton features", title, natural, {}, None, peer, loops=True)
+
+    weeks, series, model = list(algae_series(3)), folder / "large", _photo_model(folder)
+    write_picture(cv2.resize(weeks[0].photo, (7744, 5808)), series / "0.jpg")
+    for name in ("photos measure", "photos correct"):
+        options = {"model": model, "report": False, **ONE}
+        yield Case(name, "1 photo of 45 megapixels", [series], options, "", peers.floor(series))
+
+
+def _photo_model(folder):
+    weeks, model = list(algae_series(3, seed=1)), folder / "photos.model"
+    for week in weeks:
+        write_picture(week.photo, folder / "labelled" / week.name)
+    labels = pd.concat(week.labels for week in weeks)
+    photos.train(folder / "labelled", labels, model, reference="six-circles")
+    return model
+
+
 def photo_cases(folder, size):
-    weeks, series, model = list(algae_series(3)), folder / "series", folder / "photos.model"
+    weeks, series, model = list(algae_series(3)), folder / "series", _photo_model(folder)
     labels = []
     for number in range(size):
         write_picture(weeks[number % 3].photo, series / f"{number}.jpg")
         labels.append(weeks[number % 3].labels.assign(photo=f"{number}.jpg"))
     write_table(pd.concat(labels), points := folder / "labels.csv")
-    others = list(algae_series(3, seed=1))
-    for week in others:
-        write_picture(week.photo, folder / "others" / week.name)
-    marks = pd.concat(week.labels for week in others)
-    photos.train(folder / "others", marks, model, reference="six-circles")
     learn, apply = peers.trainable_segmentation(series, points)
     labelled, using = {"labels": points, **ONE}, {"model": model, "report": False, **ONE}
     for name, *rest in (

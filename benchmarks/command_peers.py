@@ -54,7 +54,7 @@ def floor(*places):
 
 
 def whoi(images, count):
-    some = images[:: len(images) // 25]
+    some = images[:: -(-len(images) // 49)]
     return Peer("WHOI's extractor", lambda: list(map(compute_features, some)), len(some) / count)
 
 
@@ -101,7 +101,15 @@ def pca(path):
 
 
 def svm_search(path):
-    return Peer("scikit-learn's SVC, grid search", lambda: _search(pd.read_csv(path)))
+    """Like `train`, it gives a model and an accuracy that the search has not inflated."""
+
+    def run():
+        table = pd.read_csv(path)
+        for known, unseen in GroupKFold(5).split(table, groups=table["culture"]):
+            _search(table.iloc[known]).predict(_values(table.iloc[unseen]))
+        _search(table)
+
+    return Peer("scikit-learn's SVC, nested search", run)
 
 
 def svm_under_noise(path):

@@ -1,4 +1,4 @@
-"""Every command and its Python function, on synthetic input of three sizes, beside a peer.
+"""Every command and its Python function, on three sizes of input, beside a peer.
 
 python -m benchmarks.commands [WORD...]
 
@@ -11,10 +11,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import imgphyto
-from benchmarks.command_cases import SIZES, photo_cases, plankton_cases, spectra_cases
+from benchmarks.command_cases import (
+    SIZES,
+    awkward_cases,
+    photo_cases,
+    plankton_cases,
+    spectra_cases,
+)
 from imgphyto.batch.threads import one_thread
 
 _REPEAT_FOR_S = 1.0
@@ -44,20 +51,20 @@ def command_seconds(case, folder):
 def measure(case, folder):
     job, name = case.name.split()
     function = getattr(getattr(imgphyto, job), name)
-    ours = function_seconds(lambda: function(*case.inputs, **case.with_output(folder)))
+    calls = [[item] for item in case.inputs] if case.loops else [case.inputs]
+    ours = function_seconds(lambda: [function(*call, **case.with_output(folder)) for call in calls])
     peer = function_seconds(case.peer.run) / case.peer.share
-    return ours, command_seconds(case, folder), peer / ours
+    return ours, None if case.loops else command_seconds(case, folder), peer / ours
 
 
 def main(words):
-    rows = {}
-    for size in SIZES:
-        for cases in (plankton_cases, photo_cases, spectra_cases):
-            with tempfile.TemporaryDirectory() as folder:
-                for case in cases(Path(folder), size):
-                    if not words or any(word in case.name for word in words):
-                        row = rows.setdefault((case.name, case.sizes, case.peer.name), [])
-                        row.append(measure(case, Path(folder)))
+    jobs, rows = (plankton_cases, photo_cases, spectra_cases), {}
+    for cases in [partial(job, size=size) for size in SIZES for job in jobs] + [awkward_cases]:
+        with tempfile.TemporaryDirectory() as folder:
+            for case in cases(Path(folder)):
+                if not words or any(word in case.name for word in words):
+                    row = rows.setdefault((case.name, case.sizes, case.peer.name), [])
+                    row.append(measure(case, Path(folder)))
     print("| Command | Inputs | Function, s | Command, s | Peer or floor | Speed over it |")
     print("|---" * 6 + "|")
     for (name, sizes, peer), row in rows.items():
@@ -68,6 +75,8 @@ def main(words):
 
 
 def _figure(value):
+    if value is None:
+        return ""
     return f"{value:.2g}" if value < 10 else f"{value:.0f}"
 
 

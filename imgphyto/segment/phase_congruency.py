@@ -90,7 +90,7 @@ def _noise_threshold(ranks: NDArray[np.int32]) -> np.float32:
     middle[0] = lower
     low, high = middle.view(np.float32)
     median = (math.sqrt(np.float64(low)) + math.sqrt(np.float64(high))) / 2
-    return np.float32(max(_THRESHOLD_PER_MEDIAN * median, _EPSILON))
+    return max(np.float32(_THRESHOLD_PER_MEDIAN * median), _EPSILON)
 
 
 @fast_kernel
