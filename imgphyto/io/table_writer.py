@@ -41,7 +41,9 @@ def table_writer(path: str | Path) -> Iterator[Callable[[pa.Table], None]]:
                 rows = _without_formulas(rows)
             if writer is None:
                 opener = pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter
-                writer = stack.enter_context(opener(str(draft), rows.schema))
+                # A CSV writer leaves its file open, and Windows cannot rename an open file.
+                file = stack.enter_context(pa.OSFile(str(draft), "wb"))
+                writer = stack.enter_context(opener(file, rows.schema))
             writer.write_table(rows)
 
         yield append
