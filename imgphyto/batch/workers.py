@@ -87,7 +87,9 @@ class Workers:
                     | ONE_THREAD_VARIABLES
                     | _KEEP_FREED_MEMORY
                     | {"PYTHONPATH": path},
-                    process_group=0,  # Ctrl-C is for the parent.
+                    # Ctrl-C is for the parent: on POSIX, then on Windows.
+                    process_group=0,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
                 self._living.add(child)
             if (answer := self._ask(child, self._function)) is not None:
