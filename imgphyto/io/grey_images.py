@@ -9,11 +9,13 @@ from imgphyto.records.errors import InputError
 
 # Eleven full frames of an IFCB's camera.
 MAX_PIXELS = 16_000_000
+# The transform of a line needs far more memory than its pixels do.
+MAX_SIDE = 100_000
 
 
 def read_grey(content: bytes, name: str) -> NDArray[np.uint8]:
     with open_image(content, name) as image:
-        _check_size(image.width * image.height, name)
+        check_size(*image.size, name)
         loaded = load_8_bits(image, content, name)
         if "exif" in image.info:
             loaded.info["exif"] = image.info["exif"]
@@ -30,7 +32,7 @@ def as_grey(array: ArrayLike, name: str) -> NDArray[np.uint8]:
             f"{name} has shape {pixels.shape} and type {pixels.dtype}. "
             "An image is numbers in rows and columns, with 1, 3 or 4 channels."
         )
-    _check_size(pixels.shape[0] * pixels.shape[1], name)
+    check_size(pixels.shape[1], pixels.shape[0], name)
     if pixels.dtype != np.uint8:
         pixels = to_8_bits(pixels, name)
     if pixels.ndim == 3 and pixels.shape[2] > 1:
@@ -43,6 +45,9 @@ def _flatten(image: Image.Image) -> NDArray[np.uint8]:
     return np.array(image if image.mode == "L" else image.convert("L"))
 
 
-def _check_size(pixels: int, name: str) -> None:
-    if pixels > MAX_PIXELS:
-        raise InputError(f"{name} has {pixels:,} pixels, and the limit is {MAX_PIXELS:,}.")
+def check_size(width: int, height: int, name: str) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise InputError(
+            f"{name} is {width:,} x {height:,} pixels. The limit is {MAX_PIXELS:,} in all, "
+            f"and {MAX_SIDE:,} a side."
+        )

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from imgphyto.io.grey_images import check_size
 from imgphyto.io.ifcb_stitching import Frame, overlap, stitch
 from imgphyto.records.errors import InputError
 
@@ -101,10 +102,10 @@ class ImageIndex:
                         "The bin was skipped; run again to pick it up."
                     )
 
-    def check_sizes(self, max_pixels: int, adc_name: str) -> None:
+    def check_sizes(self, adc_name: str) -> None:
         for number, frames in zip(self.numbers, self.frames, strict=True):
-            if sum(f.width for f in frames) * sum(f.height for f in frames) > max_pixels:
-                raise InputError(f"{adc_name}: image {number} is over {max_pixels:,} pixels.")
+            width, height = sum(f.width for f in frames), sum(f.height for f in frames)
+            check_size(width, height, f"{adc_name}: image {number}")
 
 
 def cut_images(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgphyto.io.grey_images import MAX_PIXELS, as_grey, read_grey
+from imgphyto.io.grey_images import as_grey, read_grey
 from imgphyto.io.ifcb_bin import BIN_NAME, ImageIndex, cut_images, image_id, is_old_style, parse_adc
 from imgphyto.io.stores import Store
 from imgphyto.records.errors import InputError, Skipped
@@ -120,7 +120,7 @@ class RawBin:
             adc, adc_name = self.read_adc(), self.store.describe(self.adc or roi)
             index = ImageIndex.from_adc(adc, adc_name, old_style=is_old_style(self.name))
             index.check_fits(roi_bytes, roi_name)
-            index.check_sizes(MAX_PIXELS, adc_name)
+            index.check_sizes(adc_name)
         except InputError as error:
             yield Skipped(self.name, str(error))
             return

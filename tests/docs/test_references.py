@@ -69,6 +69,7 @@ def test_the_table_of_limits_has_the_values_in_the_code():
     table_bytes = value("io.table_cells:MAX_TABLE_BYTES")
     expected = [
         value("io.grey_images:MAX_PIXELS"),
+        value("io.grey_images:MAX_SIDE"),
         value("io.stores:MAX_MEMBER_BYTES") >> 30,
         value("io.class_files:_MOST_SCORES"),
         value("plankton.counting.results:_MOST_IMAGES_IN_A_BIN"),
