@@ -117,6 +117,11 @@ def is_stray(relative_path: str) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in relative_path.split("/"))
 
 
+def table_text(path: str) -> str:
+    """A file name may hold bytes that are not UTF-8, and a table may not."""
+    return path.encode(errors="backslashreplace").decode()
+
+
 def _check_tiff(image: TiffImageFile, name: str) -> None:
     bits = image.tag_v2.get(Tag.BitsPerSample, (1,))
     if image.tag_v2.get(Tag.PlanarConfiguration) == 2 and len(bits) > 1 and bits[0] > 8:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from imgphyto.io.atomic import whole_file
-from imgphyto.io.images import images_among, load_8_bits, on_white, open_image
+from imgphyto.io.images import images_among, load_8_bits, on_white, open_image, table_text
 from imgphyto.io.stores import Folder
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.reference import Floats, Rgb
@@ -147,8 +147,7 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _name(path: Path) -> str:
-    """A file name may hold bytes that are not UTF-8, and a table may not."""
-    return path.as_posix().encode(errors="backslashreplace").decode()
+    return table_text(path.as_posix())
 
 
 def _check_size(width: int, height: int, name: str) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from imgphyto.io.ifcb_bin import BIN_NAME, is_old_style
-from imgphyto.io.images import IMAGE_SUFFIXES
+from imgphyto.io.images import IMAGE_SUFFIXES, images_among, table_text
 from imgphyto.io.remote_store import Remote
 from imgphyto.io.stores import Archive, Folder, Store, store_at
 from imgphyto.io.urls import Place, is_url
@@ -92,8 +92,8 @@ def _sources_at(place: Place) -> Iterator[Source | Skipped]:
         elif suffix == ".zip" and whole.is_file(""):
             yield from _sources_in(Archive(text), "")
         elif suffix in IMAGE_SUFFIXES and whole.is_file(""):
-            sample = _text(file.resolve().parent.name)
-            yield ImageFiles(folder, [_text(file.name)], [file.name], sample)
+            sample = table_text(file.resolve().parent.name)
+            yield ImageFiles(folder, [table_text(file.name)], [file.name], sample)
         elif suffix in ("", *_BIN_SUFFIXES) and (names := _files_of_bin(folder, file.stem)):
             yield from _bins_in(folder, "", names, _has_folder)
         elif whole.is_file(""):
@@ -116,9 +116,10 @@ def _sources_in(store: Store, prefix: str) -> Iterator[Source | Skipped]:
             yield listing
             continue
         folder, names = listing
-        if paths := [folder + name for name in names if _suffix(name) in IMAGE_SUFFIXES]:
+        if paths := [folder + name for name in images_among(names)]:
             sample = (prefix + folder).rstrip("/") or store.root.resolve().name
-            yield ImageFiles(store, [_text(prefix + path) for path in paths], paths, _text(sample))
+            ids = [table_text(prefix + path) for path in paths]
+            yield ImageFiles(store, ids, paths, table_text(sample))
         if _EXCLUDED_FOLDERS.isdisjoint(folder.lower().split("/")):
             yield from _bins_in(store, folder, names, has_folder)
         for path in (folder + name for name in names if _holds_images(name)):
@@ -190,11 +191,6 @@ def _with_new_ids(files: ImageFiles, taken: set[str]) -> ImageFiles:
 def _holds_images(name: str) -> bool:
     # The dashboard's blob archives hold masks.
     return _suffix(name) == ".zip" and not (BIN_NAME.match(name) and "_blob" in name)
-
-
-def _text(path: str) -> str:
-    """A file name may hold bytes that are not UTF-8, and a table may not."""
-    return path.encode(errors="backslashreplace").decode()
 
 
 def _suffix(name: str) -> str:
