@@ -9,9 +9,9 @@ import pandas as pd
 from imgphyto.fluorescence.cells_files import Source, source_name
 from imgphyto.fluorescence.cells_library import Library
 from imgphyto.fluorescence.cells_scale import Axes
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.existing_outputs import check_table_output
 from imgphyto.io.table_folder import check_table_folder
-from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
+from imgphyto.io.table_writer import write_run_record, write_table
 from imgphyto.io.tables import Table
 from imgphyto.learn.mixture import CountedPoints, Floats
 from imgphyto.records.errors import InputError, Skipped
@@ -106,7 +106,7 @@ class GroupedCells(Summarised):
     def check_outputs(cls, output: str | Path | None, report: Report, inputs: list) -> Path | None:
         """Refuse outputs that cannot be written, and return the page's path if there is one."""
         if output is not None and _names_a_file(Path(output)):
-            refuse_overwriting_input(check_table_path(output), *inputs)
+            check_table_output(output, *inputs)
             return page_path(report, None, *inputs)
         if output is not None:
             check_table_folder(output, cls.COMMAND, cls.TABLES, inputs)

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from imgphyto.io.atomic import refuse_overwriting_input
-from imgphyto.io.table_writer import check_table_path, write_run_record, write_table
+from imgphyto.io.existing_outputs import check_table_output
+from imgphyto.io.table_writer import write_run_record, write_table
 from imgphyto.records.errors import Skipped
 from imgphyto.report.results import page_path
 
@@ -22,7 +22,7 @@ class Destination:
         self.output, self.page = output, page_path(report, None, *inputs)
         self.inputs = [str(item) for item in inputs if isinstance(item, str | Path)]
         if output is not None:
-            refuse_overwriting_input(check_table_path(output), *inputs)
+            check_table_output(output, *inputs)
 
     def write(self, table: pd.DataFrame, skipped: Sequence[Skipped] = (), **settings: Any) -> None:
         """Write the table if there is an output, and list `skipped` in its `attrs`."""

@@ -17,7 +17,7 @@ from imgphyto.records.spectra import Bands
 from imgphyto.report.results import Summarised, remarks
 from imgphyto.spectral.familiarity import Familiarity
 
-_KIND = "fluorescence"
+KIND = "fluorescence"
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class SpectraModel(Summarised):
         return [facts, *remarks(self.notes, self.skipped), self.validation.per_class]
 
     def save(self, path: str | Path) -> None:
-        model_store.save_model(path, self, kind=_KIND)
+        model_store.save_model(path, self, kind=KIND)
 
 
 def load_model(model: SpectraModel | str | Path) -> SpectraModel:
@@ -87,4 +87,4 @@ def load_model(model: SpectraModel | str | Path) -> SpectraModel:
         return model
     parts = [SpectraModel, Bands, Cleaning, Evaluation, Skipped, PairwiseMachines, Familiarity]
     steps = [kind.estimator for kind in KINDS.values()]
-    return model_store.load_model(model, kind=_KIND, types=[*parts, *steps])
+    return model_store.load_model(model, kind=KIND, types=[*parts, *steps])

@@ -12,11 +12,11 @@ from imgphyto.batch.runner import one_thread
 from imgphyto.fluorescence.choosing import choose_chains, sample_rows
 from imgphyto.fluorescence.destination import Destination
 from imgphyto.fluorescence.loading import Cleaning, Sources, list_sources
-from imgphyto.fluorescence.model import SpectraModel
+from imgphyto.fluorescence.model import KIND, SpectraModel
 from imgphyto.fluorescence.recipes import candidate_chains
 from imgphyto.fluorescence.screening import load_screened
 from imgphyto.fluorescence.voting import fit_chains, needs_brightness
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.existing_outputs import check_model_output
 from imgphyto.io.tables import Table, refuse_twin_spellings
 from imgphyto.records.errors import InputError, Skipped
 from imgphyto.records.spectra import Spectra
@@ -50,7 +50,7 @@ def train(
     sources = list_sources(spectra, besides=metadata)
     page = page_path(report, None, output, metadata, *sources)
     if output is not None:
-        refuse_overwriting_input(output, metadata, *sources)
+        check_model_output(output, KIND, metadata, *sources)
     known, labels, groups, skipped = _labelled(sources, label, group, metadata, cleaning)
     candidates, most = candidate_chains(recipe, chains, known.bands)
     ranking, validation = choose_chains(

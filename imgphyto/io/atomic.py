@@ -35,10 +35,3 @@ def whole_file(path: Place, *, drafts: Path | None = None) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def refuse_overwriting_input(output: str | Path, *inputs: object) -> None:
-    """Stop before `output` replaces one of the `inputs`. Inputs that are not paths are ignored."""
-    target = Path(output).resolve()
-    if any(isinstance(item, str | Path) and Path(item).resolve() == target for item in inputs):
-        raise InputError(f"{output} is also an input. Choose another name for the output.")

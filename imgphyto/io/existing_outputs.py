@@ -1,4 +1,4 @@
-"""An output replaces an earlier one of its kind, and never an input or any other file."""
+"""An output replaces an earlier, unedited one, and never an input or any other file."""
 
 import json
 import zipfile
@@ -6,25 +6,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import pyarrow.parquet
-
-from imgphyto.io.atomic import refuse_overwriting_input
-from imgphyto.io.table_writer import check_table_path
+from imgphyto.io.table_writer import check_table_path, record_place
 from imgphyto.records.errors import InputError
 
-_MOST_HEADER_BYTES = 1 << 20
 # A table's record is written just after it. Copying the two may take a moment.
 _EDITED_AFTER_S = 30
+_UNREADABLE = (AttributeError, LookupError, OSError, TypeError, ValueError, zipfile.BadZipFile)
 
 
-def check_table_output(path: str | Path, telltale: str, *inputs: object) -> None:
-    """`telltale` is a column that only this kind of table has. Call it before any long work."""
+def check_table_output(path: str | Path, *inputs: object) -> None:
+    """Call it before any long work."""
     refuse_overwriting_input(check_table_path(path), *inputs)
-    refuse_replacing(path, lambda table: telltale in _titles(table))
-    table, record = Path(path), Path(f"{path}.run.json")
-    is_recorded = table.is_file() and record.is_file()
-    if is_recorded and table.stat().st_mtime > record.stat().st_mtime + _EDITED_AFTER_S:
-        raise InputError(f"{path} was changed after it was written. Delete it, or write elsewhere.")
+    refuse_replacing(path, _is_as_recorded)
 
 
 def check_model_output(path: str | Path, kind: str, *inputs: object) -> None:
@@ -32,15 +25,23 @@ def check_model_output(path: str | Path, kind: str, *inputs: object) -> None:
     refuse_replacing(path, lambda model: _model_kind(model) == kind)
 
 
+def refuse_overwriting_input(output: str | Path, *inputs: object) -> None:
+    """Stop before `output` replaces one of the `inputs`. Inputs that are not paths are ignored."""
+    target = Path(output).resolve()
+    if any(isinstance(item, str | Path) and Path(item).resolve() == target for item in inputs):
+        raise InputError(f"{output} is also an input. Choose another name for the output.")
+
+
 def refuse_replacing(path: str | Path, is_earlier_output: Callable[[Path], bool]) -> None:
     """A file that `is_earlier_output` cannot read is not one. An empty file holds nothing."""
     if not Path(path).is_file() or not Path(path).stat().st_size:
         return
-    with suppress(OSError, ValueError, LookupError, TypeError, zipfile.BadZipFile):
+    with suppress(*_UNREADABLE):
         if is_earlier_output(Path(path)):
             return
     raise InputError(
-        f"{path} exists, and is not an earlier output of this kind. Delete it, or write elsewhere."
+        f"{path} exists, and is not an earlier output as imgphyto wrote it. "
+        "Delete it, or write elsewhere."
     )
 
 
@@ -50,11 +51,10 @@ def is_our_zip(path: Path) -> bool:
         return all(entry.date_time == zipfile.ZipInfo().date_time for entry in archive.infolist())
 
 
-def _titles(table: Path) -> list[str]:
-    if table.suffix.lower() == ".parquet":
-        return pyarrow.parquet.read_schema(table).names
-    with table.open(encoding="utf-8") as file:
-        return [title.strip('"\n') for title in file.readline(_MOST_HEADER_BYTES).split(",")]
+def _is_as_recorded(table: Path) -> bool:
+    record, status = Path(record_place(table)), table.stat()
+    is_resized = json.loads(record.read_bytes()).get("bytes", status.st_size) != status.st_size
+    return not is_resized and status.st_mtime <= record.stat().st_mtime + _EDITED_AFTER_S
 
 
 def _model_kind(model: Path) -> str:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.existing_outputs import refuse_overwriting_input
 from imgphyto.io.table_writer import names_a_table
 from imgphyto.records.errors import InputError
 

@@ -60,11 +60,16 @@ def check_table_path(path: str | Path) -> Path:
     return Path(path)
 
 
+def record_place(output: str | Path) -> str:
+    """`run.json` inside a folder, or `<name>.run.json` beside a file."""
+    return f"{output}/run.json" if Path(output).is_dir() else f"{output}.run.json"
+
+
 def write_run_record(output: str | Path, record: Mapping[str, Any]) -> None:
-    """Record what made `output`: `run.json` inside a folder, or `<name>.run.json` beside a file."""
-    path = Path(output, "run.json") if Path(output).is_dir() else f"{output}.run.json"
-    with whole_file(path) as draft:
-        draft.write_bytes(run_record(record))
+    """Record what made `output`, and a table's size, which shows later if it was edited."""
+    size = {"bytes": Path(output).stat().st_size} if Path(output).is_file() else {}
+    with whole_file(record_place(output)) as draft:
+        draft.write_bytes(run_record({**record, **size}))
 
 
 def run_record(record: Mapping[str, Any]) -> bytes:

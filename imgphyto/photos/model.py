@@ -21,6 +21,7 @@ from imgphyto.segment.class_scores import ClassScores
 from imgphyto.segment.colour_and_texture import TextureSegmenter
 from imgphyto.segment.colour_prototypes import PrototypeSegmenter
 
+KIND = "photos"
 _PARTS = (Standard, Reference, Patches, ClassScheme, Skipped, PrototypeSegmenter)
 _TEXTURE_PARTS = (TextureSegmenter, CellGrid, Backbone, ClassScores, Projection)
 
@@ -58,14 +59,14 @@ class PhotoModel(Summarised):
     def load(cls, source: "str | Path | PhotoModel") -> "PhotoModel":
         if isinstance(source, PhotoModel):
             return source
-        model = load_model(source, kind="photos", types=(cls, *_PARTS, *_TEXTURE_PARTS))
+        model = load_model(source, kind=KIND, types=(cls, *_PARTS, *_TEXTURE_PARTS))
         check_whole(model, cls, source, "photo model")
         if model.standard.recipe == "deep":
             require_extra()
         return model
 
     def save(self, path: str | Path) -> None:
-        save_model(path, self, kind="photos")
+        save_model(path, self, kind=KIND)
 
     @property
     def classes(self) -> list[str]:

@@ -8,14 +8,14 @@ from pathlib import Path
 from imgphyto.correct.standard import Standard
 from imgphyto.features.backbone import Backbone
 from imgphyto.features.cell_grid import CellGrid
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.existing_outputs import check_model_output
 from imgphyto.io.labels import Labels, label_sources
 from imgphyto.io.photo_files import Photos
 from imgphyto.io.tables import Table
 from imgphyto.photos.classes import Names, class_scheme
 from imgphyto.photos.correction import learn_standard
 from imgphyto.photos.examples import Examples, collect_examples
-from imgphyto.photos.model import PhotoModel
+from imgphyto.photos.model import KIND, PhotoModel
 from imgphyto.photos.references import load_reference
 from imgphyto.photos.shots import Shot, gather, over_shots
 from imgphyto.photos.teaching import fit_segmenter
@@ -51,7 +51,7 @@ def train(
     shots, skipped = gather(photos, labels, positions)
     if output is not None:
         marks = (*label_sources(labels), reference, positions)
-        refuse_overwriting_input(output, *marks, *(shot.source for shot in shots))
+        check_model_output(output, KIND, *marks, *(shot.source for shot in shots))
     labelled = only_labelled(shots, skipped)
     design = load_reference(reference, shots, spacing_mm)
     network = Backbone.load(backbone or DEFAULT_BACKBONE) if recipe == "deep" else None

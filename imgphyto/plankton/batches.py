@@ -13,6 +13,7 @@ from imgphyto.batch.parts import RESULTS
 from imgphyto.batch.progress import progress_bar
 from imgphyto.batch.runner import Scheduler, count_workers, run
 from imgphyto.batch.tally import Tally
+from imgphyto.io.existing_outputs import check_table_output
 from imgphyto.io.table_writer import names_a_table, table_writer, write_run_record
 from imgphyto.io.urls import Place, is_url
 from imgphyto.plankton.crashes import around_crashes
@@ -152,6 +153,7 @@ def _tabulate(
     if not names_a_table(output):
         done = update_folder(job, settings(), items, output, workers, scheduler)
         return Written(output, done.items, warn_of(done.skipped), done.tally)
+    check_table_output(output)
     images = 0
     with table_writer(output) as append:
         for table in each(job.make_rows):

@@ -9,8 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from imgphyto.batch.runner import Scheduler
-from imgphyto.io.existing_outputs import check_table_output
-from imgphyto.io.table_writer import names_a_table
 from imgphyto.plankton.batches import Written, tabulate
 from imgphyto.plankton.discovery import Inputs
 from imgphyto.plankton.measuring import Measured
@@ -43,8 +41,6 @@ def classify(
     features, so that a new model reads no image again. `threshold` replaces the model's own rules
     with one probability for all classes, so 0 classifies every image.
     """
-    if output is not None and names_a_table(output):
-        check_table_output(output, "best_class", model)
     loaded = PlanktonModel.load(model)
     threshold = None if threshold is None else float(threshold)
     rows = partial(class_rows, with_threshold(loaded, threshold))

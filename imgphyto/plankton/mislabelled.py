@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.io.existing_outputs import check_table_output
-from imgphyto.io.table_writer import write_table
+from imgphyto.io.table_writer import write_run_record, write_table
 from imgphyto.plankton.model import PlanktonModel
 
 _ODDS_AGAINST_LABEL = 10
@@ -15,7 +15,7 @@ _ODDS_AGAINST_LABEL = 10
 def suspects(model: str | Path | PlanktonModel, output: str | Path | None = None) -> pd.DataFrame:
     """List training images whose label cross-validation doubts by 10 to 1, worst first."""
     if output is not None:
-        check_table_output(output, "suggested_probability", model)
+        check_table_output(output, model)
     model = PlanktonModel.load(model)
     held_out, classes = model.held_out, np.array(model.classes)
     table = pd.DataFrame(
@@ -33,4 +33,5 @@ def suspects(model: str | Path | PlanktonModel, output: str | Path | None = None
     table = table.loc[odds[odds >= _ODDS_AGAINST_LABEL].sort_values(ascending=False).index]
     if output is not None:
         write_table(table, output)
+        write_run_record(output, {"command": "plankton suspects", "model": model.hash})
     return table.reset_index(drop=True)

@@ -14,7 +14,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from imgphyto import __version__
-from imgphyto.io.atomic import refuse_overwriting_input, whole_file
+from imgphyto.io.atomic import whole_file
+from imgphyto.io.existing_outputs import refuse_overwriting_input, refuse_replacing
 from imgphyto.records.errors import InputError
 from imgphyto.report.embedding import cell_text, figure_uri
 
@@ -113,10 +114,11 @@ def page_title(path: Path) -> str:
 
 
 def check_page_path(path: str | Path, *inputs: object) -> Path:
-    """Refuse a name that is no page's, or is an input's. Call it before any long work."""
+    """Refuse a name that is no page's, or is a user's file's. Call it before any long work."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} must end in .html.")
     refuse_overwriting_input(path, *inputs)
+    refuse_replacing(path, lambda page: b"<footer>Made by imgphyto " in page.read_bytes())
     return Path(path)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.existing_outputs import check_table_output
 from imgphyto.io.model_store import model_hash
 from imgphyto.io.table_writer import write_run_record, write_table
 from imgphyto.io.tables import Table, find_column
@@ -36,6 +36,8 @@ def predict(
         inputs.append(model_path(model))
         model = PlsModel.load(model)
     page = page_path(report, None, *inputs)
+    if output is not None:
+        check_table_output(output, *inputs)
     variables = model.design.variables
     categories = [variable.name for variable in variables if variable.levels]
     angles = {variable.name: variable.turn for variable in variables if variable.turn}
@@ -48,7 +50,6 @@ def predict(
     used = [find_column(data.table, variable.name, source=data.source) for variable in variables]
     rows = beside_their_rows(data.table.drop(columns=used), applied, gaps, model.unusual(applied))
     if output is not None:
-        refuse_overwriting_input(output, *inputs)
         write_table(rows, output)
         record = {"inputs": input_names(inputs), "model": model_hash(model), "on": on}
         write_run_record(output, record)

@@ -77,7 +77,7 @@ def test_a_photo_that_kills_workers_keeps_its_row(measure, series, tmp_path, mon
 def test_a_users_own_file_is_not_replaced(name, measure, series, tmp_path):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("a week's work")
-    with pytest.raises(InputError, match="has its own"):
+    with pytest.raises(InputError, match=name.partition("/")[0]):
         measure(series, tmp_path)
     assert (tmp_path / name).read_text() == "a week's work"
 

@@ -54,9 +54,9 @@ def abundance(
     items = [results] if isinstance(results, pd.DataFrame | Results) else as_list(results)
     given = [*items, samples, calibration, class_map]
     if output is not None:
-        check_table_output(output, "count_high", *given)
+        check_table_output(output, *given)
     if spectrum is not None:
-        check_table_output(spectrum, "diameter_from_um", *given, output)
+        check_table_output(spectrum, *given, output)
     page = page_path(report, None)
     check_scale(pixels_per_um)
     loaded = None if calibration is None else Calibration.load(calibration)
@@ -99,27 +99,28 @@ def abundance(
         _groups=groups,
         _tally=tally,
     )
+    record = {
+        "command": "plankton abundance",
+        "inputs": [str(item) for item in given if is_path(item)],
+        "calibration": loaded and loaded.hash,
+        "model": loaded.model if loaded else model,
+        "estimator": estimator,
+        "manual": manual,
+        "by": pools.by,
+        "pixels_per_um": pixels_per_um,
+        "class_map": mapping.renames,
+        "diatoms": found.diatoms,
+        "left_out": left_out,
+        "repeated": found.repeated,
+        "skipped": [asdict(item) for item in skipped],
+    }
     if spectrum:
         write_table(found.spectrum, spectrum)
+        write_run_record(spectrum, record)
     if output is not None:
         with table_writer(output) as append:
             for block in found.blocks():
                 append(block)
-        record = {
-            "command": "plankton abundance",
-            "inputs": [str(item) for item in given if is_path(item)],
-            "calibration": loaded and loaded.hash,
-            "model": loaded.model if loaded else model,
-            "estimator": estimator,
-            "manual": manual,
-            "by": pools.by,
-            "pixels_per_um": pixels_per_um,
-            "class_map": mapping.renames,
-            "diatoms": found.diatoms,
-            "left_out": left_out,
-            "repeated": found.repeated,
-            "skipped": [asdict(item) for item in skipped],
-        }
         write_run_record(output, record)
     if page:
         from imgphyto.plankton.pages.count_pages import write_abundance_page

@@ -8,6 +8,7 @@ from typing import Any
 
 from imgphyto.batch.parts import RESULTS
 from imgphyto.io.images import IMAGE_SUFFIXES
+from imgphyto.io.table_writer import record_place
 from imgphyto.plankton.class_map import ClassMap
 from imgphyto.plankton.counting.result_files import is_class_file
 from imgphyto.plankton.counting.scored import Scored
@@ -74,9 +75,8 @@ def record_of(results: Any) -> dict[str, Any]:
     """What a command recorded in or beside its results, if anything."""
     if not is_path(results):
         return {}
-    path = Path(results, "run.json") if Path(results).is_dir() else Path(f"{results}.run.json")
     try:
-        return dict(json.loads(path.read_bytes()))
+        return dict(json.loads(Path(record_place(results)).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 

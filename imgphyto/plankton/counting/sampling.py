@@ -42,7 +42,7 @@ def samples(
     """
     items, page = as_list(inputs), page_path(report, None)
     if output is not None:
-        check_table_output(output, "dashboard_volume_ml", metadata, skip, *items)
+        check_table_output(output, metadata, skip, *items)
     given = None if metadata is None else read_metadata(metadata)
     unwanted = skip_list(skip)
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from imgphyto.io.atomic import refuse_overwriting_input
 from imgphyto.io.dates import parse_dates
-from imgphyto.io.existing_outputs import refuse_replacing
+from imgphyto.io.existing_outputs import refuse_overwriting_input, refuse_replacing
 from imgphyto.io.table_writer import write_table
 from imgphyto.io.tables import find_column, read_table, table_name
 from imgphyto.plankton.class_map import ClassMap

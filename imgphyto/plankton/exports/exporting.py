@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from imgphyto.io.atomic import refuse_overwriting_input
+from imgphyto.io.existing_outputs import refuse_overwriting_input
 from imgphyto.io.table_writer import write_run_record
 from imgphyto.io.tables import Table
 from imgphyto.plankton.class_map import ClassMap, ClassMapSource

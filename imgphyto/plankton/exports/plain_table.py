@@ -14,7 +14,7 @@ from imgphyto.records.errors import InputError, Skipped
 
 
 def write_plain_table(results: Results, output: Path) -> int:
-    check_table_output(output, "best_class")
+    check_table_output(output)
     if results.holds(output):
         raise InputError(f"{output} is also an input. Choose another name for the output.")
     images, titles = 0, None

@@ -4,7 +4,8 @@ import cmath
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from imgphyto.io.atomic import refuse_overwriting_input, whole_file
+from imgphyto.io.atomic import whole_file
+from imgphyto.io.existing_outputs import refuse_overwriting_input
 from imgphyto.plankton.counting.pooling import check_scale
 from imgphyto.plankton.discovery import (
     Inputs,

@@ -202,6 +202,8 @@ def test_an_unusual_speed_needs_a_run_that_bears_out_the_usual_flow(five_images,
 COMMANDS = {
     "train library -o": "x.model",
     "calibrate --model model -o": "x.calibration",
+    "features raw -o": "x.csv",
+    "review raw -o": "x.html",
     "classify raw --model model -o": "x.parquet",
     "suspects --model model -o": "x.csv",
     "samples raw -o": "x.csv",
@@ -213,7 +215,7 @@ COMMANDS = {
 
 
 @pytest.mark.parametrize(("command", "output"), COMMANDS.items())
-def test_an_output_replaces_only_its_own_kind(
+def test_an_output_replaces_only_an_earlier_output(
     cli, classified, library, model_file, five_images, tmp_path, monkeypatch, command, output
 ):
     monkeypatch.chdir(tmp_path)
@@ -237,7 +239,7 @@ def test_a_table_that_was_edited_is_not_replaced(five_images, tmp_path):
     write_bin(tmp_path / "raw", A, five_images)
     plankton.samples(tmp_path / "raw", table := tmp_path / "samples.csv", workers=1)
     os.utime(table, (table.stat().st_atime, table.stat().st_mtime + 600))
-    with pytest.raises(InputError, match="changed after it was written"):
+    with pytest.raises(InputError, match="not an earlier output"):
         plankton.samples(tmp_path / "raw", table, workers=1)
 
 
