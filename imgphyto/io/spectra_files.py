@@ -88,8 +88,7 @@ def _lacks_header(first_row: list[str]) -> bool:
 
 
 def _has_mistyped_wavelength(row: list[str]) -> bool:
-    is_reading = len(row) > 1 and row[0][:1].isdigit() and is_number(row[1])
-    return is_reading and not is_number(row[0])
+    return len(row) > 1 and not is_number(row[0]) and row[0][:1].isdigit() and is_number(row[1])
 
 
 def _is_grid(names: Collection[object]) -> bool:

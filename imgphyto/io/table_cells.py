@@ -145,7 +145,8 @@ def _has_row_names(body: Sequence[list[str]]) -> bool:
 
 def _even_columns(body: pa.Buffer, separator: str, width: int) -> list[pa.Array]:
     names = [str(place) for place in range(width)]
-    block_bytes = min(len(body) + 1, 32 << 20)
+    # A block should fit the processor's cache, unless that leaves each column only a few cells.
+    block_bytes = min(len(body) + 1, max(2 << 20, 2000 * width))
     table = pyarrow.csv.read_csv(
         pa.BufferReader(body),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block_bytes),

@@ -65,7 +65,8 @@ class PLS(MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator):
         standard = self._standard(X)
         scores = standard @ self.rotations_
         t2 = (scores**2 / self.score_variances_).sum(axis=1)
-        return t2, ((standard - scores @ self.x_loadings_.T) ** 2).sum(axis=1)
+        standard -= scores @ self.x_loadings_.T
+        return t2, np.einsum("ij,ij->i", standard, standard)
 
     @property
     def vip_(self) -> Floats:
@@ -75,8 +76,9 @@ class PLS(MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator):
 
     def _standard(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        x = validate_data(self, X, reset=False, dtype=np.float64)
-        return (x - self.x_mean_) / self.x_scale_
+        x = validate_data(self, X, reset=False, dtype=np.float64) - self.x_mean_
+        x /= self.x_scale_
+        return x
 
     def _extract(self, x: Floats, y: Floats) -> None:
         most = min(self.n_components, len(x) - 1, x.shape[1])
