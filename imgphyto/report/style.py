@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's palette, without the yellow that is lost on white.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 GREY = "#8a8a8a"
-SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+SEQUENTIAL = "viridis"
 # A journal's full page width.
 WIDTH_INCHES = 7.2
 _MARKERS = "os^Dv<>PXph"

@@ -1,3 +1,5 @@
+import os
+
 import cv2
 import numpy as np
 import pytest
@@ -102,6 +104,7 @@ def test_photos_are_named_by_their_path_below_the_folder(tmp_path):
         list_photos(tmp_path / "w3")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Only administrators may make links on Windows.")
 def test_linked_folders_and_those_with_a_cameras_own_record_are_listed(tmp_path):
     for name in ("rig/a.jpg", "rig/run.json", "rig/masks/a.png", "../elsewhere/b.jpg"):
         (tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
