@@ -69,10 +69,10 @@ class Parts:
 
     def read(self, part: Part) -> pa.Table:
         path = f"{RESULTS}/{part.file}"
+        content = pa.BufferReader(self.directory.read(path) or b"")
         try:
-            content = pa.BufferReader(self.directory.read(path) or b"")
             return pyarrow.parquet.ParquetFile(content).read(use_threads=False)
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OSError) as error:
             raise InputError(
                 f"{self.directory.place}/{path} is damaged. Delete it and run again."
             ) from error
