@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
 from imgphyto.records.errors import InputError
 
@@ -18,6 +17,9 @@ def grouped_folds(
 
     Every item is tested once. There are fewer folds when the groups or items are too few.
     """
+    # It takes most of a second to load, and many who import this module only apply a model.
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
+
     classes = np.unique(np.asarray(labels), return_inverse=True)[1]
     members = np.arange(len(classes)) if groups is None else np.asarray(groups)
     members = np.unique(members, return_inverse=True)[1]

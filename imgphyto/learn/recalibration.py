@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from imgphyto.learn.count_likelihood import Likelihoods
@@ -73,6 +72,8 @@ class Recalibration:
 def _fit(
     scores: NDArray[np.float64], codes: NDArray[np.intp], floor: float
 ) -> tuple[float, Recalibration]:
+    from scipy.optimize import minimize
+
     count, known = scores.shape
     logs = np.log(scores + floor)
     design = np.column_stack([scores, scores.max(1), np.ones(count)])

@@ -16,14 +16,16 @@ def diffuse_attenuation(depths_m: Floats, downwelling: Floats, *, window_m: floa
     padded = np.pad(levels, 1, mode="edge")
     tops = np.searchsorted(depths_m, np.minimum(levels - window_m / 2, padded[:-2]), "left")
     bottoms = np.searchsorted(depths_m, np.maximum(levels + window_m / 2, padded[2:]), "right")
+    known, filled = np.isfinite(logs).astype(float), np.nan_to_num(logs)
     slopes = np.empty((len(levels), logs.shape[1]))
     for level, window in enumerate(map(slice, tops, bottoms)):
-        known = ~np.isnan(logs[window])
-        heights = depths_m[window, None] - levels[level]
+        # Heights count from the level itself, so that the sums lose no precision.
+        powers = np.vander(depths_m[window] - levels[level], 3, increasing=True).T
+        count, height, square = powers @ known[window]
+        total, product = powers[:2] @ filled[window]
         with np.errstate(divide="ignore", invalid="ignore"):
-            centred = known * (heights - (known * heights).sum(axis=0) / known.sum(axis=0))
-            spread = (centred**2).sum(axis=0)
-            slope = (centred * np.nan_to_num(logs[window])).sum(axis=0) / spread
+            spread = square - height**2 / count
+            slope = (product - height * total / count) / spread
         slopes[level] = np.where(spread > 1e-18, slope, np.nan)
     return np.where(np.isnan(logs), np.nan, -slopes[level_of])
 

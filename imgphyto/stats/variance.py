@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import betainc
-from statsmodels.stats.multitest import multipletests
 
 from imgphyto.io.tables import Table
 from imgphyto.records.errors import InputError
@@ -179,10 +179,14 @@ def _correlations(measures: pd.DataFrame) -> pd.DataFrame:
     n = (known.T @ known)[first, second].astype(int)
     r = measures.corr(min_periods=3).to_numpy()[first, second]
     p = betainc(n / 2 - 1, 0.5, np.clip(1 - r**2, 0, 1))
-    holm, tested = np.full(len(p), np.nan), np.isfinite(p)
-    if tested.any():
-        holm[tested] = multipletests(p[tested], method="holm")[1]
     names = measures.columns
     return pd.DataFrame(
-        {"first": names[first], "second": names[second], "n": n, "r": r, "p": p, "p_holm": holm}
+        {"first": names[first], "second": names[second], "n": n, "r": r, "p": p, "p_holm": _holm(p)}
     )
+
+
+def _holm(p: NDArray[np.float64]) -> NDArray[np.float64]:
+    """statsmodels' version runs the garbage collector, which takes longer than all the tests."""
+    order, adjusted = np.argsort(p)[: np.isfinite(p).sum()], np.full(len(p), np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted

@@ -6,6 +6,7 @@ from scipy.stats import f_oneway, pearsonr
 from statsmodels.formula.api import ols
 from statsmodels.multivariate.manova import MANOVA
 from statsmodels.stats.anova import AnovaRM, anova_lm
+from statsmodels.stats.multitest import multipletests
 
 from imgphyto import stats
 from imgphyto.records.errors import InputError
@@ -41,6 +42,14 @@ def test_a_mistyped_treatment_is_named(algae):
         stats.anova(algae, "dose", "fvfm", group="alga")
     with pytest.raises(InputError, match="both 'High' and 'high'"):
         stats.anova(algae.assign(dose=["High", *algae["dose"][1:]]), "dose", "fvfm")
+
+
+def test_correlations_are_corrected_as_statsmodels_does(algae):
+    noise = np.random.default_rng(0).normal(size=(len(algae), 3))
+    algae[["a", "b", "c"]] = noise + 0.3 * noise[:, :1]
+    found = stats.anova(algae, "dose", "a,b,c,saturation").correlations
+    expected = multipletests(found["p"], method="holm")[1]
+    assert found["p_holm"].tolist() == pytest.approx(expected, rel=1e-12, abs=0)
 
 
 def test_manova_and_correlations_take_hue_as_an_angle(algae):
