@@ -9,14 +9,19 @@ from pathlib import Path
 from imgphyto.io.table_writer import check_table_path, record_place
 from imgphyto.records.errors import InputError
 
-# A table's record is written just after it. Copying the two may take a moment.
+# A file's record is written just after it. Copying the two may take a moment.
 _EDITED_AFTER_S = 30
 _UNREADABLE = (AttributeError, LookupError, OSError, TypeError, ValueError, zipfile.BadZipFile)
 
 
 def check_table_output(path: str | Path, *inputs: object) -> None:
     """Call it before any long work."""
-    refuse_overwriting_input(check_table_path(path), *inputs)
+    check_recorded_output(check_table_path(path), *inputs)
+
+
+def check_recorded_output(path: str | Path, *inputs: object) -> None:
+    """For a file that `write_run_record` follows."""
+    refuse_overwriting_input(path, *inputs)
     refuse_replacing(path, _is_as_recorded)
 
 
@@ -51,8 +56,8 @@ def is_our_zip(path: Path) -> bool:
         return all(entry.date_time == zipfile.ZipInfo().date_time for entry in archive.infolist())
 
 
-def _is_as_recorded(table: Path) -> bool:
-    record, status = Path(record_place(table)), table.stat()
+def _is_as_recorded(output: Path) -> bool:
+    record, status = Path(record_place(output)), output.stat()
     is_resized = json.loads(record.read_bytes()).get("bytes", status.st_size) != status.st_size
     return not is_resized and status.st_mtime <= record.stat().st_mtime + _EDITED_AFTER_S
 

@@ -5,16 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from imgphyto.io.atomic import whole_file
-from imgphyto.io.existing_outputs import refuse_overwriting_input
+from imgphyto.io.existing_outputs import check_recorded_output
+from imgphyto.io.table_writer import write_run_record
 from imgphyto.plankton.counting.pooling import check_scale
-from imgphyto.plankton.discovery import (
-    Inputs,
-    as_list,
-    find_sources,
-    is_path,
-    nothing_found,
-    pieces_of,
-)
+from imgphyto.plankton.discovery import Inputs, as_list, find_sources, nothing_found, pieces_of
 from imgphyto.plankton.pages.pictures import read_pictures
 from imgphyto.plankton.particle import find_particle
 from imgphyto.plankton.sources import Picture
@@ -44,20 +38,19 @@ def stages(
     """
     items = as_list(inputs)
     check_scale(pixels_per_um)
-    if output is not None:
-        # An image inside an input folder is an input too.
-        is_image = Path(output).suffix.lower() == ".png" and Path(output).exists()
-        folders = {Path(item).resolve() for item in items if is_path(item)}
-        is_inside = is_image and not folders.isdisjoint(Path(output).resolve().parents)
-        refuse_overwriting_input(output, *items, is_inside and output)
+    is_page = output is not None and Path(output).suffix.lower() == ".html"
+    if output is not None and not is_page:
         if Path(output).suffix.lower() not in _SUFFIXES:
             raise InputError(f"{output} must end in one of {', '.join(_SUFFIXES)}.")
+        check_recorded_output(output, *items)
     figure = stages_of(_named(items, ids) if ids else _first(items), pixels_per_um)
-    if output is not None and Path(output).suffix.lower() == ".html":
+    if output is not None and is_page:
         write_page(output, "Stages of segmentation", [Section("", [ABOUT_STAGES, figure])])
     elif output is not None:
         with whole_file(output) as draft:
             figure.savefig(draft, dpi=300)
+        record = {"command": "plankton stages", "ids": list(ids), "pixels_per_um": pixels_per_um}
+        write_run_record(output, record)
     return figure
 
 

@@ -278,9 +278,16 @@ def test_exports_leave_other_tools_products_alone(classified, five_images, tmp_p
         plankton.export(table, tmp_path, format="darwin-core")
 
 
-def test_a_figure_does_not_replace_an_image_in_the_input_folder(stations):
-    with pytest.raises(InputError, match="also an input"):
-        plankton.stages(stations, stations / "north/1.png")
+def test_a_figure_replaces_only_an_earlier_one(stations, tmp_path):
+    image, figure = stations / "north/1.png", tmp_path / "figure.svg"
+    with pytest.raises(InputError, match="not an earlier output"):
+        plankton.stages(stations, image)
+    plankton.stages(image, figure)
+    plankton.stages(image, figure)
+    figure.write_bytes(edited := figure.read_bytes() + b"<!-- retouched -->")
+    with pytest.raises(InputError, match="not an earlier output"):
+        plankton.stages(image, figure)
+    assert figure.read_bytes() == edited
 
 
 def test_workers_change_nothing(classified, calibration, tmp_path, monkeypatch):
