@@ -52,7 +52,7 @@ def load_screened(
     if not usable.any():
         raise InputError(f"No spectrum can be used. {skipped[-1].reason}")
     kept = {name: column[usable].to_numpy(str) for name, column in columns.items()}
-    return Screened(spectra[usable], dict(kept.items()), skipped)
+    return Screened(spectra if usable.all() else spectra[usable], dict(kept.items()), skipped)
 
 
 def screen(spectra: Spectra) -> tuple[Spectra, NDArray[np.object_]]:

@@ -17,6 +17,7 @@ _OTHER_MARKS = {
     mark: re.compile("[" + "\t;,|".replace(mark, "") + r"]|^\d+ +-?\d+$")
     for mark in "\t;,|" + SPACES
 }
+_SPACED_NUMBERS = re.compile(r" (?<=\d ) *-?\d")
 _ONE_COLUMN = "\x1f"
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
@@ -41,12 +42,11 @@ def find_separator(text: str) -> tuple[str, str]:
     # Lines that differ only in their digits vote alike.
     head = "\n".join(lines).translate(_ZEROS)
     shapes = Counter(head.split("\n")).items()
-    votes = {
-        mark: sum(count for line, count in shapes if _cuts_cleanly(line, mark))
-        if mark in head
-        else 0
-        for mark in _OTHER_MARKS
-    }
+    votes = dict.fromkeys(_OTHER_MARKS, 0)
+    for mark in filter(head.__contains__, _OTHER_MARKS):
+        votes[mark] = sum(count for line, count in shapes if _cuts_cleanly(line, mark))
+        if votes[mark] == len(lines):
+            return mark, text
     if lines and not re.search(r"[\t;,|]", lines[0]):
         votes[_ONE_COLUMN] = 1 + sum(bool(_GROUPED_NUMBER.fullmatch(line)) for line in lines[1:])
     return max(votes, key=votes.__getitem__), text
@@ -109,7 +109,8 @@ def _first_filled(row: Sequence[str]) -> int:
 def _cuts_cleanly(line: str, separator: str) -> bool:
     if separator not in line:
         return False
-    if separator != SPACES and set('\t;,|" ').intersection(line) == {separator}:
+    is_alone = [mark for mark in '\t;,|"' if mark in line] == [separator]
+    if is_alone and not (SPACES in line and _SPACED_NUMBERS.search(line)):
         return True
     cells = next(split_rows(line, separator))[1]
     if separator == SPACES and "  " not in line and sum(map(is_number, cells)) < 2:

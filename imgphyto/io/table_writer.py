@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Text that a spreadsheet would run as a formula; signed numbers are harmless.
 _FORMULA_START = r"^([=@\t\r]|[+-].*[^\d.])"
+_FORMULA_SIGNS = frozenset("=@\t\r+-")
 
 
 def write_table(table: "pd.DataFrame", path: str | Path) -> None:
@@ -66,7 +67,7 @@ def record_place(output: str | Path) -> str:
 
 
 def write_run_record(output: str | Path, record: Mapping[str, Any]) -> None:
-    """Record what made `output`, and a table's size, which shows later if it was edited."""
+    """Record what made `output`, and a file's size, which shows later if it was edited."""
     size = {"bytes": Path(output).stat().st_size} if Path(output).is_file() else {}
     with whole_file(record_place(output)) as draft:
         draft.write_bytes(run_record({**record, **size}))
@@ -81,6 +82,10 @@ def _without_formulas(rows: pa.Table) -> pa.Table:
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
         if column.type not in (pa.string(), pa.large_string()):
+            return column
+        # The few first letters are far quicker to search than the cells.
+        starts = pc.unique(pc.utf8_slice_codeunits(column, 0, 1)).to_pylist()
+        if _FORMULA_SIGNS.isdisjoint(starts):
             return column
         return pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
 
