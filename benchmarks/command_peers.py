@@ -31,6 +31,7 @@ from benchmarks.photos_reefs import peer_features
 from imgphyto.fluorescence.training import NOISE_LEVELS
 from imgphyto.synthetic.spectra import culture_spectra
 
+FLOOR = "floor"
 _SVM_GRID = {"svc__C": [1, 10, 100, 1000], "svc__gamma": [1e-4, 1e-3, 1e-2, 1e-1]}
 
 
@@ -50,7 +51,7 @@ def floor(*places):
         for path in paths:
             readers.get(path.suffix, Path.read_bytes)(path)
 
-    return Peer("*Floor*", run)
+    return Peer(FLOOR, run)
 
 
 def whoi(images, count):

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from operator import truediv
 from pathlib import Path
 
 import imgphyto
@@ -22,6 +23,7 @@ from benchmarks.command_cases import (
     plankton_cases,
     spectra_cases,
 )
+from benchmarks.command_peers import FLOOR
 from imgphyto.batch.threads import one_thread
 
 _REPEAT_FOR_S = 1.0
@@ -54,7 +56,7 @@ def measure(case, folder):
     calls = [[item] for item in case.inputs] if case.loops else [case.inputs]
     ours = function_seconds(lambda: [function(*call, **case.with_output(folder)) for call in calls])
     peer = function_seconds(case.peer.run) / case.peer.share
-    return ours, None if case.loops else command_seconds(case, folder), peer / ours
+    return ours, None if case.loops else command_seconds(case, folder), peer
 
 
 def main(words):
@@ -65,19 +67,19 @@ def main(words):
                 if not words or any(word in case.name for word in words):
                     row = rows.setdefault((case.name, case.sizes, case.peer.name), [])
                     row.append(measure(case, Path(folder)))
-    print("| Command | Inputs | Function, s | Command, s | Peer or floor | Speed over it |")
+    print("| Command | Inputs | Function, s | Command, s | Peer | Speed over the peer |")
     print("|---" * 6 + "|")
     for (name, sizes, peer), row in rows.items():
-        ours, command, ratio = (
-            ", ".join(map(_figure, column)) for column in zip(*row, strict=True)
-        )
-        print(f"| `{name}` | {sizes} | {ours} | {command} | {peer} | {ratio} |")
+        ours, command, theirs = zip(*row, strict=True)
+        if peer == FLOOR:
+            against = f"*Floor: {_figures(1000 * seconds for seconds in theirs)} ms* |"
+        else:
+            against = f"{peer} | {_figures(map(truediv, theirs, ours))}"
+        print(f"| `{name}` | {sizes} | {_figures(ours)} | {_figures(command)} | {against} |")
 
 
-def _figure(value):
-    if value is None:
-        return ""
-    return f"{value:.2g}" if value < 10 else f"{value:.0f}"
+def _figures(values):
+    return ", ".join(f"{value:.2g}" if value < 10 else f"{value:.0f}" for value in values if value)
 
 
 if __name__ == "__main__":

@@ -28,11 +28,12 @@ from imgphyto.photos.correction import correct_photo
 from imgphyto.photos.one_photo import measure_photo
 from imgphyto.photos.shots import Shot
 
+# Linux starts a child's `ru_maxrss` at its parent's peak, so the status file is read.
 PEAK_MEMORY = """
-import resource, sys
+import sys
 from imgphyto import photos
 photos.measure(sys.argv[1], sys.argv[2], sys.argv[3], report=False, workers=1)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024)
 """
 
 
