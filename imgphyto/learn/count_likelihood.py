@@ -111,21 +111,29 @@ def _em_step(
 def _maximise(
     starts: NDArray[np.int64], classes: NDArray[np.uint16], values: NDArray[np.float32], size: int
 ) -> Floats:
-    """EM, with the squared extrapolation of Varadhan & Roland 2008."""
+    """EM, with the squared extrapolation of Varadhan & Roland 2008. Loops compile soonest."""
     counts = _em_step(starts, classes, values, np.ones(size))
     for _ in range(_MOST_ROUNDS):
         once = _em_step(starts, classes, values, counts)
-        step = once - counts
-        if np.abs(step).max() < _SETTLED_ITEMS:
+        longest = 0.0
+        for j in range(size):
+            longest = max(longest, abs(once[j] - counts[j]))
+        if longest < _SETTLED_ITEMS:
             break
         twice = _em_step(starts, classes, values, once)
-        bend = twice - once - step
-        stride = min(max(np.sqrt(np.sum(step**2) / (np.sum(bend**2) + 1e-300)), 1.0), 30.0)
-        # A count that reached zero could never grow again.
-        leap = np.maximum(counts + 2 * stride * step + stride**2 * bend, twice / 20)
-        counts = _em_step(starts, classes, values, leap)
-    # EM only ever approaches zero.
-    return _em_step(starts, classes, values, np.where(once < _NOTHING_ITEMS, 0.0, once))
+        steps, bends = 0.0, 1e-300
+        for j in range(size):
+            steps += (once[j] - counts[j]) ** 2
+            bends += (twice[j] - 2 * once[j] + counts[j]) ** 2
+        stride = min(max(np.sqrt(steps / bends), 1.0), 30.0)
+        for j in range(size):
+            step, bend = once[j] - counts[j], twice[j] - 2 * once[j] + counts[j]
+            # A count that reached zero could never grow again.
+            counts[j] = max(counts[j] + 2 * stride * step + stride**2 * bend, twice[j] / 20)
+        counts = _em_step(starts, classes, values, counts)
+    for j in range(size):
+        once[j] *= once[j] >= _NOTHING_ITEMS  # EM only ever approaches zero.
+    return _em_step(starts, classes, values, once)
 
 
 @fast_kernel

@@ -74,5 +74,6 @@ def share_out(
             for k in range(gaussians):
                 sums[term, k] += taken[k] * terms[term]
         if len(into):
-            into[point] = taken
+            for k in range(gaussians):
+                into[point, k] = taken[k]
     return log_likelihood, counts, sums.T

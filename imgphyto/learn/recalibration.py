@@ -136,8 +136,11 @@ def _likeliest(
                 passed[kept] = passed[place]
                 kept += np.uint64(row[passed[place]] > bar)
         if kept > _MOST_KEPT:
+            for place in range(_MOST_KEPT):  # `argsort` would add seconds of compiling.
+                for other in range(place + 1, np.int64(kept)):
+                    if row[passed[other]] > row[passed[place]]:
+                        passed[place], passed[other] = passed[other], passed[place]
             kept = np.uint64(_MOST_KEPT)
-            passed[:kept] = np.argsort(-row)[:kept]
         start = starts[item]
         for place in range(np.int64(kept)):
             classes[start + place] = passed[place]

@@ -85,10 +85,13 @@ def _colours_in(photo: Rgb) -> tuple[Floats, np.ndarray]:
         _colour_keys(photo[y], keys)
         for key in keys:
             places[key] = 1
-    found = np.flatnonzero(places)
-    places[found] = np.arange(len(found))
-    levels = np.column_stack((found >> 12, found >> 6 & 63, found & 63))
-    return (4 * levels + 1.5).astype(np.float32), places
+    colours, found = np.empty((places.sum(), 3), np.float32), 0
+    for colour in range(len(places)):
+        if places[colour]:
+            for channel in range(3):
+                colours[found, channel] = 4 * ((colour >> 6 * (2 - channel)) & 63) + 1.5
+            places[colour], found = found, found + 1
+    return colours, places
 
 
 @fast_kernel

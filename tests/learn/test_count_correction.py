@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 
 from imgphyto.learn.count_correction import ErrorRates, Solow, interval
 from imgphyto.learn.count_likelihood import Likelihoods, most_likely_counts
+from imgphyto.learn.recalibration import Recalibration
 from imgphyto.records.errors import InputError
 from imgphyto.synthetic.scores import draw_scores
 
@@ -121,3 +122,10 @@ def test_an_empty_count_has_an_upper_limit_and_a_large_one_is_poisson():
     assert (low[0], high[0]) == approx((0, 3.84), abs=0.01)
     # Garwood's exact limits.
     assert (low[1], high[1]) == approx((361.8, 441.2), abs=1)
+
+
+def test_of_many_close_scores_the_largest_are_kept():
+    scores = np.random.default_rng(0).uniform(0.9, 1, (5, 40)).astype(np.float32)
+    items = Recalibration(0.0, 1.0, np.zeros(40), None).likelihoods(scores)
+    largest = np.argsort(-scores, axis=1)[:, :16] + 1
+    assert items.classes.reshape(5, 16).tolist() == largest.tolist()
