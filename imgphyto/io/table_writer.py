@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Text that a spreadsheet would run as a formula; signed numbers are harmless.
-_FORMULA_START = r"^([=@\t\r]|[+-].*[^\d.])"
-_FORMULA_SIGNS = frozenset("=@\t\r+-")
+_TRIGGERS, _SIGNS = "=@\t\r", "+-"
+_FORMULA_START = rf"^([{_TRIGGERS}]|[{_SIGNS}].*[^\d.])"
 
 
 def write_table(table: "pd.DataFrame", path: str | Path) -> None:
@@ -85,7 +85,7 @@ def _without_formulas(rows: pa.Table) -> pa.Table:
             return column
         # The few first letters are far quicker to search than the cells.
         starts = pc.unique(pc.utf8_slice_codeunits(column, 0, 1)).to_pylist()
-        if _FORMULA_SIGNS.isdisjoint(starts):
+        if set(_TRIGGERS + _SIGNS).isdisjoint(starts):
             return column
         return pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
 
