@@ -1,6 +1,6 @@
 """How alike a library's pure spectra are."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -54,11 +54,11 @@ def compare(
     """
     sources = list_sources(library)
     destination = Destination(output, report, *sources)
-    spectra, columns, skipped = load_screened(sources, label, cleaning=cleaning)
+    spectra, _, skipped = load_screened(sources, label, cleaning=cleaning)
     if label:
-        means = pd.DataFrame(spectra.values).groupby(columns[label], sort=False).mean()
-        about = pd.DataFrame({"sample": means.index})
-        spectra = replace(spectra, values=means.to_numpy(), metadata=about)
+        from imgphyto.fluorescence.endmembers import endmembers  # It loads numba.
+
+        spectra = endmembers(spectra, label=label)
     if not 2 <= len(spectra) <= MOST_COMPARED:
         raise InputError(
             f"{spectra.source} has {len(spectra):,} entries, not 2 to {MOST_COMPARED:,}."
