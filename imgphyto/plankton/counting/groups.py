@@ -72,6 +72,13 @@ def class_groups(
     return groups, notes
 
 
+def is_of_a_class(table: pd.DataFrame) -> NDArray[np.bool_]:
+    """Mark the rows of a table of abundances that are not sums of others."""
+    # A column of that name that comes before `class` is the user's own, in a table of 0.2.0.
+    ours = table.loc[:, "class":]
+    return (ours[RANK] == CLASS_RANK).to_numpy() if RANK in ours else np.ones(len(table), bool)
+
+
 class Amount(NamedTuple):
     """What each class's images carry, as arrays of samples and classes.
 
@@ -92,10 +99,11 @@ def group_limits(
     """The groups' counts, or their sums of an `amount`, with a column for each group."""
     worth, mean, square = np.ones(found.counts.shape[-1]), np.ones(1), np.ones(1)
     if amount:
-        if amount.worth is not None:
-            worth = np.nan_to_num(amount.worth, nan=1)
-        mean, square = amount.mean / worth, amount.square / worth**2
-        mean, square, is_unseen = np.nan_to_num(mean), np.nan_to_num(square), np.isnan(mean)
+        is_cells, is_unseen = amount.worth is not None, np.isnan(amount.mean)
+        worth = worth if amount.worth is None else np.nan_to_num(amount.worth, nan=1)
+        # Where a sample's cells are unknown, an image has its class's usual number, or else one.
+        mean = np.nan_to_num(amount.mean / worth, nan=float(is_cells))
+        square = np.nan_to_num(amount.square / worth**2, nan=float(is_cells))
 
     columns = []
     for group in groups:
@@ -104,13 +112,12 @@ def group_limits(
             continue
         value, low, high = found.total(group.members * worth, mean, square)
         if group.may_belong.any():
-            high = np.maximum(
-                high, found.total(group.members | group.may_belong, mean, square).high
-            )
+            widest = found.total((group.members | group.may_belong) * worth, mean, square)
+            high = np.maximum(high, widest.high)
         if amount:
             # A class that the run never saw has no size. The others' stand in, but not for cells.
             unseen = is_unseen[:, group.members]
-            high = np.where(unseen.all(1) if amount.worth is None else unseen.any(1), np.nan, high)
+            high = np.where(unseen.any(1) if is_cells else unseen.all(1), np.nan, high)
             is_known = amount.is_known[..., group.members].all(-1)
             value, low, high = (np.where(is_known, side, np.nan) for side in (value, low, high))
         columns.append((value, low, high))

@@ -62,6 +62,15 @@ def test_classes_of_unknown_kind_raise_only_the_upper_limit_of_the_living():
     assert row["count_low"] < 100 and row["count_high"] > 400
 
 
+@pytest.mark.parametrize(("stated", "cells"), [(4, 4), (None, 1)])
+def test_the_upper_limit_of_living_cells_has_those_of_unknown_kind(stated, cells):
+    taxa = pd.concat([TAXA, pd.DataFrame({"class": ["blob"], "cells_per_image": [stated]})])
+    row = counted({"D_acuta": 100, "Skel": 100, "blob": 300}, "living", None, taxa).table.iloc[-1]
+    total, variance = 100 + 100 * 5 + 300 * cells, 100 + 100 * 5**2 + 300 * cells**2
+    assert row["cells_per_ml"] == approx(600 / 2)
+    assert row["cells_per_ml_high"] == approx((total + 1.96 * variance**0.5) / 2, rel=0.01)
+
+
 def test_a_group_lacks_what_one_of_its_classes_lacks():
     row = counted(COUNTS, "site", class_map=TAXA.assign(site="here")).table.iloc[-1]
     assert row["biovolume_um3_per_ml"] == approx(610 * 1000 / 2)
