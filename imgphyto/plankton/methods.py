@@ -10,6 +10,7 @@ from imgphyto.io.outputs import open_output
 from imgphyto.io.run_record import RunRecord, read_record
 from imgphyto.plankton.columns import UNCLASSIFIED
 from imgphyto.plankton.counting.concentrations import Abundance, read_abundance
+from imgphyto.plankton.counting.groups import is_of_a_class
 from imgphyto.records.errors import InputError, some_of
 from imgphyto.records.flags import SEPARATOR, flag_counts, has_flag
 
@@ -120,9 +121,7 @@ def paragraphs(record: RunRecord, table: pd.DataFrame | None) -> list[str]:
     if table is None:
         sentences = [f"We analysed {_counted(settings['images'], 'image')}.", *_classifier(record)]
     else:
-        table = (
-            table[table["rank"] == "class"] if "groups" in settings and "rank" in table else table
-        )
+        table = table[is_of_a_class(table)]
         sentences = [
             *_samples(table, settings),
             *_classifier(record),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.io.outputs import open_output
+from imgphyto.learn.quantification.limits import Z_95
 from imgphyto.plankton.counting.samples import name_facts
 from imgphyto.plankton.inputs import Inputs, RawBin, as_list, find_sources, nothing_found
 from imgphyto.plankton.measurement import Measured, Measurer
@@ -97,7 +98,7 @@ def _run(sample: str, shapes: Floats, bead_um: float) -> dict[str, object] | Ski
         )
         return Skipped(sample, reason, "unusable")
     time, instrument = name_facts(sample)
-    pixels_per_um, margin = beads.mean() / bead_um, 1.96 * spread / np.sqrt(len(beads))
+    pixels_per_um, margin = beads.mean() / bead_um, Z_95 * spread / np.sqrt(len(beads))
     return {
         "sample": sample,
         "time": time,

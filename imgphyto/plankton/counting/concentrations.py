@@ -28,6 +28,7 @@ from imgphyto.plankton.counting.groups import (
     check_ranks,
     class_groups,
     group_limits,
+    is_of_a_class,
 )
 from imgphyto.plankton.counting.kinds import UNKNOWN, kind_of
 from imgphyto.plankton.counting.pooling import Pools
@@ -342,10 +343,7 @@ def read_abundance(abundance: Abundance | Table, *, with_groups: bool = False) -
     Only `with_groups` keeps the rows that are sums of others.
     """
     table = abundance.table if isinstance(abundance, Abundance) else _read(abundance)
-    # A column of that name that comes before `class` is the user's own, in a table of 0.2.0.
-    if with_groups or RANK not in table.columns[table.columns.get_loc("class") :]:
-        return table
-    return table[table[RANK] == CLASS_RANK].reset_index(drop=True)
+    return table if with_groups else table[is_of_a_class(table)].reset_index(drop=True)
 
 
 def _read(abundance: Table) -> pd.DataFrame:

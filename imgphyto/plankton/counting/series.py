@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from imgphyto.plankton.columns import UNCLASSIFIED
+from imgphyto.plankton.counting.groups import is_of_a_class
 from imgphyto.plankton.counting.pooling import PERIODS
 from imgphyto.plankton.counting.samples import period
 from imgphyto.records.arrays import Floats
@@ -36,8 +37,7 @@ class Series:
     @cached_property
     def groups(self) -> list[str]:
         """The classes that are sums of others."""
-        rows = self.table.loc[:, "class":]
-        return list(rows["class"][rows["rank"] != "class"].unique()) if "rank" in rows else []
+        return list(self.table["class"][~is_of_a_class(self.table)].unique())
 
     @cached_property
     def keys(self) -> list[str]:

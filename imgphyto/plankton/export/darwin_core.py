@@ -20,6 +20,7 @@ from imgphyto.io.run_record import RunRecord
 from imgphyto.io.tables import table_name
 from imgphyto.plankton.columns import UNCLASSIFIED
 from imgphyto.plankton.counting.concentrations import read_abundance
+from imgphyto.plankton.counting.groups import is_of_a_class
 from imgphyto.plankton.counting.pooling import PERIODS
 from imgphyto.plankton.export import eml
 from imgphyto.plankton.export.dataset import Dataset, Taxon, taxa_of
@@ -75,8 +76,8 @@ def write_darwin_core(
     if len(inputs) != 1:
         raise InputError("Darwin Core is made from one table, which `abundance` writes.")
     whole, name = read_abundance(inputs[0], with_groups=True), table_name(inputs[0])
-    is_class = whole.get("rank", pd.Series("class", whole.index)) == "class"
-    classes, run = whole["class"][is_class].dropna().unique().tolist(), record_of(inputs[0])
+    classes = whole["class"][is_of_a_class(whole)].dropna().unique().tolist()
+    run = record_of(inputs[0])
     if run and run.command != "plankton abundance":
         run = None
     out.record.notes += class_map.check(classes)
