@@ -29,7 +29,8 @@ def train_resnet(images, labels, epochs=EPOCHS):
     backbone, rng = Backbone.load("microsoft/resnet-18"), np.random.default_rng(0)
     classes, codes = np.unique(labels, return_inverse=True)
     torch.manual_seed(0)
-    network, head = backbone.build().train(), torch.nn.Linear(512, len(classes)).to(device())
+    network, head = backbone.build().train(), torch.nn.Linear(512, len(classes))
+    network, head = network.to(device()), head.to(device())
 
     def logits(squares):
         return head(backbone.forward(network, squares)[-1].mean((2, 3)))

@@ -27,6 +27,7 @@ _PINNED = {
 _OPTIONS: dict[str, dict[str, Any]] = {"vit": {"add_pooling_layer": False}}
 
 _DEPTHS = 4
+_OF_A_FULL_GPU = ("out of memory", "_STATUS_ALLOC_FAILED", "DEVICE_ALLOCATION_FAILED")
 
 _IMAGES_AT_ONCE = 8
 # Which textures occur together is read from some channels of the second depth.
@@ -176,10 +177,11 @@ class Backbone:
         if self.graph:
             pixels = images.reshape(*images.shape[:3], -1)
             return self.graph.outputs(np.broadcast_to(pixels, (*images.shape[:3], 3)))
-        network = _shared_network(self)
-        with _inference():
-            maps = self.forward(network, images)
-            return [part.permute(0, 2, 3, 1).float().cpu().numpy() for part in maps]
+        with enough_gpu_memory():
+            network = _shared_network(self)
+            with _inference():
+                maps = self.forward(network, images)
+                return [part.permute(0, 2, 3, 1).float().cpu().numpy() for part in maps]
 
     def exported(self) -> "Backbone":
         """Return the same network in ONNX, whose `feature_maps` need no PyTorch."""
@@ -204,7 +206,7 @@ class Backbone:
         return replace(self, weights={}, graph=graph)
 
     def build(self) -> Any:
-        """Make a PyTorch module with these weights, on the GPU if there is one."""
+        """Make a PyTorch module with these weights, on the processor."""
         if self.graph:
             raise InputError(f"This copy of {self.name} can only be run. Name it as the backbone.")
         require_extra()
@@ -213,7 +215,7 @@ class Backbone:
         network = _empty_network(self.architecture, self.config)
         weights = {name: torch.tensor(array) for name, array in self.weights.items()}
         network.load_state_dict(weights, assign=True)
-        return network.float().to(device(), memory_format=torch.channels_last).eval()
+        return network.float().to(memory_format=torch.channels_last).eval()
 
     def forward(self, network: Any, images: NDArray[np.uint8]) -> list[Any]:
         """Return a built network's (count, channels, rows, columns) tensors at each depth."""
@@ -255,6 +257,20 @@ def device() -> Any:
 
 
 @contextmanager
+def enough_gpu_memory() -> Iterator[None]:
+    """PyTorch has a class for its own allocator's failure, but not for those of CUDA's libraries."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(sign in str(error) for sign in _OF_A_FULL_GPU):
+            raise
+        raise InputError(
+            "The GPU ran out of memory. Free some and run again, or hide it with "
+            "CUDA_VISIBLE_DEVICES= to go on with the processor."
+        ) from error
+
+
+@contextmanager
 def one_torch_thread() -> Iterator[None]:
     """Sums round differently on more threads, so cores are shared out by the batch runner."""
     require_extra()
@@ -287,7 +303,7 @@ def _inference() -> Iterator[None]:
 @lru_cache(maxsize=2)
 def _shared_network(backbone: Backbone) -> Any:
     with one_torch_thread():
-        return backbone.build()
+        return backbone.build().to(device())
 
 
 def names(backbone: Backbone) -> list[str]:

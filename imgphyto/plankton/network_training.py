@@ -10,7 +10,6 @@ import pickle
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,12 @@ from numpy.typing import NDArray
 from imgphyto import __version__
 from imgphyto.batch.run_folder import fingerprint
 from imgphyto.batch.runner import Progress, run
-from imgphyto.features.networks import device, one_torch_thread, quickest_precision
+from imgphyto.features.networks import (
+    device,
+    enough_gpu_memory,
+    one_torch_thread,
+    quickest_precision,
+)
 from imgphyto.features.onnx_network import export
 from imgphyto.features.views import BACKGROUND
 from imgphyto.io.models import model_hash
@@ -63,19 +67,14 @@ def train_network(
         path = checkpoints / f"{design.name}-{key}.pt"
     with (
         one_torch_thread(),
+        enough_gpu_memory(),
         ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as threads,
     ):
-        try:
-            training = _Training(design, images, codes, halves, seed, threads, path)
-            left = sum(stage.steps for stage in training.stages) - training.resume()
-            progress = Progress(design.title, left, "images", lambda *_: (1, design.batch))
-            for _ in run(lambda step: step, training.steps(), workers=1, progress=progress):
-                pass
-        except torch.OutOfMemoryError as error:
-            raise InputError(
-                "The GPU ran out of memory in training. Free some and run again, or hide it with "
-                "CUDA_VISIBLE_DEVICES= to go on with the processor."
-            ) from error
+        training = _Training(design, images, codes, halves, seed, threads, path)
+        left = sum(stage.steps for stage in training.stages) - training.resume()
+        progress = Progress(design.title, left, "images", lambda *_: (1, design.batch))
+        for _ in run(lambda step: step, training.steps(), workers=1, progress=progress):
+            pass
         network = export(training.copies[0], images[:2], half=True)
     held_out = training.held_out.numpy()
     return CloseUpNetwork(design.side_px, design.name, held_out.shape[1], network), held_out
@@ -213,12 +212,14 @@ class _Training:
         """Take up the checkpoint, if a whole one is there, and return the steps it had done."""
         if not self.checkpoint:
             return 0
-        with suppress(OSError, EOFError, RuntimeError, pickle.UnpicklingError):
+        try:
             # Only tensors and plain values are rebuilt, so the file can run no code.
-            done, held_out, states = torch.load(self.checkpoint, "cpu", weights_only=True)
-            for part, state in zip((self.copies[0], *self.optimisers), states, strict=True):
-                part.load_state_dict(state)
-            self.done, self.held_out = done, held_out
+            saved = torch.load(self.checkpoint, "cpu", weights_only=True)
+        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
+            return 0
+        self.done, self.held_out, states = saved
+        for part, state in zip((self.copies[0], *self.optimisers), states, strict=True):
+            part.load_state_dict(state)
         return self.done
 
 

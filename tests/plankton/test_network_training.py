@@ -98,7 +98,7 @@ def test_a_checkpoint_of_other_labels_or_a_cut_one_is_not_used(
 
 
 def test_a_full_gpu_is_named(images, steps):
-    steps.fatal, steps.error = 1, torch.OutOfMemoryError
+    steps.fatal, steps.error = 1, torch.OutOfMemoryError("CUDA out of memory.")
     with pytest.raises(InputError, match="GPU ran out of memory"):
         train(images)
 
