@@ -258,7 +258,7 @@ def device() -> Any:
 
 @contextmanager
 def enough_gpu_memory() -> Iterator[None]:
-    """PyTorch has a class for its own allocator's failure, but not for those of CUDA's libraries."""
+    """Name a full GPU. Only the errors of PyTorch's own allocator have a class for that."""
     try:
         yield
     except RuntimeError as error:

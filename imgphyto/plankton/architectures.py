@@ -1,6 +1,7 @@
 """The two networks that `deep` trains, each with its optimisers. This module loads PyTorch.
 
-Both take close-ups as (count, side, side) grey levels, and give a logit for each class.
+Both take close-ups as (count, side, side) grey levels, and give a logit for each class: their
+`head` makes those of what `describe` returns.
 """
 
 from collections.abc import Iterable
@@ -42,19 +43,22 @@ class SmallNetwork(nn.Module):
         self.head = nn.Linear(_HIDDEN, classes)
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.describe(images))
+
+    def describe(self, images: Tensor) -> Tensor:
         darkness = (BACKGROUND - images.float().unsqueeze(1)) / 64
         # About a square root, which brings out clear bodies and fine spines.
         maps = darkness / (darkness.abs() + 0.1).sqrt()
         for layer in self.layers:
             maps = (layer(maps) + maps if layer.stride == 1 else layer(maps)).relu_()
-        hidden = self.hidden(maps.mean((2, 3), keepdim=True)).relu()
-        return self.head(hidden.reshape(-1, len(_FLIPS), _HIDDEN).mean(1))
+        pooled = maps.mean((2, 3), keepdim=True) + maps.amax((2, 3), keepdim=True) / 2
+        return self.hidden(pooled).relu().reshape(-1, len(_FLIPS), _HIDDEN).mean(1)
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         named = list(self.named_parameters())
         filters = [weights for name, weights in named if name.endswith("filters")]
         others = [weights for name, weights in named if not name.endswith("filters")]
-        return [_Muon(filters, 0.02, 0.04), torch.optim.AdamW(others, 6e-3)]
+        return [_Muon(filters, 0.02, 0.1), torch.optim.AdamW(others, 6e-3)]
 
 
 class _FlippedConvolution(nn.Module):
@@ -116,9 +120,12 @@ class FineTuned(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.describe(images))
+
+    def describe(self, images: Tensor) -> Tensor:
         flips = [images] if self.training else [images, *(images.flip(f) for f in _FLIPS[1:])]
         pooled = self.maps(self.body, torch.cat(flips).unsqueeze(3))[-1].mean((2, 3))
-        return self.head(pooled.reshape(len(flips), -1, self.head.in_features).mean(0))
+        return pooled.reshape(len(flips), -1, self.head.in_features).mean(0)
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         groups = [

@@ -44,9 +44,11 @@ from imgphyto.records.errors import InputError
 # On a processor a batch is cut into parts of this size, whose gradients are added in a fixed
 # order. Cores can then share a step, and the network does not depend on how many do.
 _PART = 32
-_SMOOTHING = 0.1
+_SMOOTHING, _DROPOUT = 0.02, 0.3
 # Standard deviations: in radians, as logarithms of a factor, and as a share of the side.
-_TURN, _STRETCH, _CONTRAST, _SHIFT = 0.11, 0.07, 0.11, 0.022
+_TURN, _STRETCH, _CONTRAST, _GAMMA, _SHIFT = 0.35, 0.2, 0.2, 0.2, 0.05
+# The difference from the background that a change of gamma keeps, in grey levels.
+_MIDDLE = 64
 _BETWEEN_CHECKPOINTS_S = 30
 
 
@@ -68,6 +70,8 @@ def train_network(
     with (
         one_torch_thread(),
         enough_gpu_memory(),
+        # cuDNN's usual algorithms add in any order, and no two runs would give one network.
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
         ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as threads,
     ):
         training = _Training(design, images, codes, halves, seed, threads, path)
@@ -171,8 +175,11 @@ class _Training:
             wanted = torch.from_numpy(self.codes[rows]).to(self.device)
             network = self.copies[part].train()
             network.zero_grad()
+            # PyTorch's dropout would draw in the order of the threads.
+            is_kept = rng.random((len(rows), network.head.in_features)) >= _DROPOUT
             with quickest_precision():
-                logits = network(images)
+                hidden = network.describe(images) * torch.from_numpy(is_kept).to(self.device)
+                logits = network.head(hidden / (1 - _DROPOUT))
             torch.nn.functional.cross_entropy(
                 logits.float(), wanted, label_smoothing=_SMOOTHING
             ).backward()
@@ -224,7 +231,7 @@ class _Training:
 
 
 def vary(images: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.float32]:
-    """Flip each close-up at random, and turn, stretch, shift and darken it a little."""
+    """Flip each close-up at random, turn, stretch and shift it, and change its shades."""
     count, side, _ = images.shape
     turns = np.exp(1j * rng.normal(0, _TURN, count))
     stretches = np.exp(rng.normal(0, _STRETCH, (2, count))) * rng.choice([-1, 1], (2, count))
@@ -237,5 +244,7 @@ def vary(images: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.floa
         )
         for image, step in zip(images, steps, strict=True)
     ]
-    contrasts = np.exp(rng.normal(0, _CONTRAST, (count, 1, 1)), dtype=np.float32)
-    return BACKGROUND + (np.array(moved, np.float32) - BACKGROUND) * contrasts
+    contrasts, gammas = np.exp(rng.normal(0, [[_CONTRAST], [_GAMMA]], (2, count)))[..., None]
+    levels = (np.arange(256) - BACKGROUND) / _MIDDLE * contrasts
+    shades = BACKGROUND + _MIDDLE * np.copysign(np.abs(levels) ** gammas, levels)
+    return np.array(list(map(cv2.LUT, moved, shades.astype(np.float32))))
