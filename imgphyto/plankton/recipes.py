@@ -58,7 +58,7 @@ _MOST_BESIDE_PERCEPTRONS = 3000
 # With fewer images, a frozen backbone knows more than a network can learn from them.
 SMALL_NETWORK_FROM, FINE_TUNING_FROM = 5000, 2000
 SMALL_NETWORK = Design("small", "Training the network", 64, 128, 14, 22)
-FINE_TUNED = Design("finetuned", "Fine-tuning the backbone", 128, 64, 8, 12)
+FINE_TUNED = Design("finetuned", "Fine-tuning the backbone", 128, 64, 8, 14)
 # A whole number of patches, whether they have 14 or 16 px.
 _TRANSFORMER_PX = 112
 
