@@ -22,8 +22,9 @@ from imgphyto.records.arrays import Codes, Floats
 _KNEE = 0.1
 _BOUNDS = ((1.0, 60.0), (0.0, 20.0))
 _WITHOUT_EVIDENCE = (3.0, 1.0)
-# Other classifiers' logits are log-odds already.
-_OTHERS_BOUNDS, _OTHERS_WITHOUT_EVIDENCE = (-1.0, 3.0), 0.3
+# Other classifiers' logits are log-odds already. None may count against its own vote: its held-out
+# scores come from weaker copies, and a gain below 0 would turn the better one upside down.
+_OTHERS_BOUNDS, _PRIOR_BOUNDS, _OTHERS_WITHOUT_EVIDENCE = (0.0, 3.0), (-1.0, 3.0), 0.3
 
 # Prediction costs a product with every centre, and training their number cubed.
 MOST_CENTRES = 5000
@@ -143,7 +144,8 @@ def fit_gains(
 ) -> tuple[NDArray[np.float64], float]:
     """Return the gains that fit held-out scores and `others`' logits best, and their log loss.
 
-    The targets allow for one error more than was seen, so a few easy items cannot give certainty.
+    The last of the `others` is a prior on the classes, which may count either way. The targets
+    allow for one error more than was seen, so a few easy items cannot give certainty.
     """
     from scipy import optimize  # Half a second that classifying does not need.
 
@@ -161,7 +163,7 @@ def fit_gains(
         given *= shares[:, None]
         return shares @ totals[:, 0] - wanted @ gains, given.ravel() @ flat - wanted
 
-    bounds = [*_BOUNDS, *[_OTHERS_BOUNDS] * len(others)]
+    bounds = [*_BOUNDS, *[_OTHERS_BOUNDS] * (len(others) - 1), _PRIOR_BOUNDS][: len(first)]
     best = optimize.minimize(loss, first, jac=True, bounds=bounds)
     return best.x, float(best.fun)
 

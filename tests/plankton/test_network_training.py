@@ -6,7 +6,7 @@ import pytest
 
 from imgphyto import plankton
 from imgphyto.features import networks
-from imgphyto.features.views import close_up
+from imgphyto.features.views import BACKGROUND, close_up
 from imgphyto.learn.validation import grouped_folds
 from imgphyto.plankton import recipes
 from imgphyto.records.errors import InputError
@@ -97,16 +97,40 @@ def test_a_checkpoint_of_other_labels_or_a_cut_one_is_not_used(
     assert steps.taken == 3 * 6
 
 
-def test_a_full_gpu_is_named(images, steps):
-    steps.fatal, steps.error = 1, torch.OutOfMemoryError("CUDA out of memory.")
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 MiB."),
+        torch.AcceleratorError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+)
+def test_a_full_gpu_is_named(images, steps, error):
+    steps.fatal, steps.error = 1, error
     with pytest.raises(InputError, match="GPU ran out of memory"):
         train(images)
+
+
+def test_another_failure_is_not_taken_for_a_full_gpu(images, steps):
+    steps.fatal, steps.error = 1, RuntimeError("The shapes differ.")
+    with pytest.raises(RuntimeError, match="shapes"):
+        train(images)
+
+
+def test_varied_close_ups_keep_their_background_and_the_order_of_their_shades():
+    image = np.full((64, 64), BACKGROUND, np.uint8)
+    image[20:44, 20:32], image[20:44, 32:44] = 40, 250
+    varied = network_training.vary(np.array([image] * 200), np.random.default_rng(0))
+    assert np.all(np.median(varied, (1, 2)) == BACKGROUND)
+    darkest, brightest = varied.min((1, 2)), varied.max((1, 2))
+    assert np.all(darkest < BACKGROUND) and np.all(brightest > BACKGROUND)
+    assert [np.median(darkest), np.median(brightest)] == pytest.approx([40, 250], abs=10)
 
 
 def test_a_large_library_trains_a_network_that_classifies_without_the_extra(
     library, cli, tmp_path, monkeypatch, steps
 ):
-    design = replace(BRIEF, side_px=32, batch=32, epochs_on_a_half=2, epochs_on_all=25)
+    design = replace(BRIEF, side_px=32, batch=32, epochs_on_a_half=2, epochs_on_all=50)
     monkeypatch.setattr(recipes, "SMALL_NETWORK", design)
     monkeypatch.setattr(recipes, "SMALL_NETWORK_FROM", 100)
     monkeypatch.setattr(network_training, "_BETWEEN_CHECKPOINTS_S", 60)
@@ -118,7 +142,7 @@ def test_a_large_library_trains_a_network_that_classifies_without_the_extra(
     options = ("--recipe", "deep", "--workers", 1, "--report", tmp_path / "m.html")
     done = cli("plankton", "train", library / "train", "-o", tmp_path / "m", *options)
     assert "A small network was trained" in done.err
-    assert steps.taken == 6 + 4 + 100
+    assert steps.taken == 6 + 4 + 200
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "m.html"]
 
     monkeypatch.setattr(networks, "find_spec", lambda name: None)
