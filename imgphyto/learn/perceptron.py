@@ -91,9 +91,10 @@ def fit_perceptron(
     return perceptron
 
 
-def epochs_for(items: int, most: int) -> int:
+def epochs_for(items: int, usual: int, more_below: int = 0) -> int:
     """A larger library needs more steps, but fewer looks at each item."""
-    return max(round(most * min(_FULL_EPOCHS_UP_TO / items, 1) ** 0.5), 1)
+    nearest_usual = min(max(items, more_below), _FULL_EPOCHS_UP_TO)
+    return max(round(usual * (nearest_usual / items) ** 0.5), 1)
 
 
 def rate_at(step: int, steps: int) -> float:

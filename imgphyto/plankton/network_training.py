@@ -49,6 +49,8 @@ _SMOOTHING, _DROPOUT = 0.02, 0.3
 _TURN, _STRETCH, _CONTRAST, _GAMMA, _SHIFT = 0.35, 0.2, 0.2, 0.2, 0.05
 # The difference from the background that a change of gamma keeps, in grey levels.
 _MIDDLE = 64
+# On fewer images, the usual epochs would be too few steps to learn under such distortions.
+_MORE_EPOCHS_BELOW = 10_000
 _BETWEEN_CHECKPOINTS_S = 30
 
 
@@ -113,9 +115,10 @@ class _Training:
     def __post_init__(self) -> None:
         count, design = len(self.codes), self.design
         everything = (np.arange(count), np.arange(0))
-        epochs = [design.epochs_on_a_half] * len(self.halves) + [design.epochs_on_all]
+        usual = [design.epochs_on_a_half] * len(self.halves) + [design.epochs_on_all]
+        epochs = [epochs_for(count, n, _MORE_EPOCHS_BELOW) for n in usual]
         self.stages = [
-            _Stage(train, test, epochs_for(count, n), -(-len(train) // design.batch))
+            _Stage(train, test, n, -(-len(train) // design.batch))
             for (train, test), n in zip([*self.halves, everything], epochs, strict=True)
         ]
         self.held_out = torch.zeros(count, int(self.codes.max()) + 1)

@@ -23,6 +23,13 @@ CODES = np.arange(40) % len(CLASSES)
 HALVES = grouped_folds(CODES, folds=2)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def epochs_as_designed():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(network_training, "_MORE_EPOCHS_BELOW", 0)
+        yield
+
+
 @pytest.fixture(scope="module")
 def images():
     rng = np.random.default_rng(0)
@@ -71,6 +78,12 @@ def test_an_images_held_out_scores_do_not_depend_on_its_label(images, undisturbe
     before, after = np.array(undisturbed[1]), np.array(train(images, codes)[1])
     assert np.array_equal(before[own], after[own])
     assert not np.allclose(before[other], after[other])
+
+
+def test_a_quarter_of_the_images_gets_twice_the_epochs(images, steps, monkeypatch):
+    monkeypatch.setattr(network_training, "_MORE_EPOCHS_BELOW", 4 * len(images))
+    train(images)
+    assert steps.taken == 2 * 6
 
 
 def test_the_network_does_not_depend_on_the_workers(images, undisturbed):
