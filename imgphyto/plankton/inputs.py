@@ -367,6 +367,11 @@ def pieces_of(source: Source | Images | Skipped) -> list[Images | Skipped]:
     return pieces
 
 
+def pictures_of(piece: Images | Skipped) -> Iterable[Picture | Skipped]:
+    """A piece that could not be opened stands for its pictures."""
+    return [piece] if isinstance(piece, Skipped) else piece.pictures()
+
+
 def _listed(inputs: Sequence[Any]) -> Iterator[_Found]:
     seen: set[str] = set()
     for are_paths, group in groupby(enumerate(inputs), lambda pair: is_path(pair[1])):

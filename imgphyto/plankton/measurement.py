@@ -23,7 +23,7 @@ from imgphyto.features.structure import NAMES as STRUCTURE_NAMES
 from imgphyto.features.structure import measure_structure
 from imgphyto.features.views import views
 from imgphyto.plankton.imported import ImportedNetwork
-from imgphyto.plankton.inputs import Images, Picture
+from imgphyto.plankton.inputs import Images, Picture, pictures_of
 from imgphyto.records.errors import Skipped
 from imgphyto.records.particle import Particle as Particle
 from imgphyto.segment.particles import find_particle as find_particle
@@ -105,7 +105,7 @@ class Measurer:
         return FEATURE_NAMES + STRUCTURE_NAMES * self.with_structure + seen
 
     def __call__(self, images: Images | Skipped) -> Measured:
-        return self.of_pictures([images] if isinstance(images, Skipped) else images.pictures())
+        return self.of_pictures(pictures_of(images))
 
     def of_pictures(self, pictures: Iterable[Picture | Skipped]) -> Measured:
         ids, samples, blocks, shown, skipped = [], [], [], [], []

@@ -14,6 +14,7 @@ from imgphyto.plankton.inputs import (
     check_scale,
     find_sources,
     nothing_found,
+    pictures_of,
     pieces_of,
 )
 from imgphyto.plankton.pages.images import ABOUT_STAGES
@@ -98,7 +99,7 @@ def _named(items: list[Any], ids: Sequence[str]) -> list[Picture]:
 
 def _all(items: list[Any]) -> Iterator[Picture]:
     for piece in (piece for source in find_sources(items) for piece in pieces_of(source)):
-        for picture in [piece] if isinstance(piece, Skipped) else piece.pictures():
+        for picture in pictures_of(piece):
             if isinstance(picture, Skipped):
                 raise InputError(picture.reason)
             yield picture

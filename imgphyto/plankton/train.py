@@ -36,6 +36,7 @@ from imgphyto.plankton.inputs import (
     as_list,
     bin_of,
     check_scale,
+    pictures_of,
 )
 from imgphyto.plankton.labels import LabelledImages, Labels, find_labelled, label_sources
 from imgphyto.plankton.measurement import Measurer
@@ -285,7 +286,7 @@ def measure_library(
         distorted: list[Picture] = []
 
         def read_once() -> Iterator[Picture | Skipped]:
-            for picture in [images] if isinstance(images, Skipped) else images.pictures():
+            for picture in pictures_of(images):
                 distorted.extend(copies_of([picture], share, seed))
                 yield picture
 
